@@ -1,0 +1,11 @@
+//! The fields that we read of each Kubernetes object, and nothing else.
+
+mod meta;
+mod node;
+mod pod;
+mod selector;
+
+pub use meta::{Meta, OwnerReference, SmallMap, StringMap, Text, nullable};
+pub use node::{Node, NodeSpec, NodeStatus, Taint};
+pub use pod::{Affinity, Container, Pod, PodSpec, PodStatus, ResourceList, Resources, Toleration};
+pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};
