@@ -1,0 +1,107 @@
+//! The real kube-scheduler and Volcano.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::api::{merge, plural};
+use crate::control_plane::{ControlPlane, User};
+use crate::objects::queue;
+use crate::process::{Process, asset, path_from};
+
+/// Far above what any test needs, so that client-side throttling never shapes a result.
+const QPS: u32 = 5000;
+
+/// Starts kube-scheduler with `config`, a KubeSchedulerConfiguration, to which the connection settings are added.
+pub fn start_kube_scheduler(plane: &ControlPlane, mut config: Value) -> Process {
+    let connection = json!({"kubeconfig": plane.kubeconfig(User::Scheduler), "qps": QPS, "burst": QPS});
+    let settings = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+        "clientConnection": connection, "leaderElection": {"leaderElect": false},
+    });
+    merge(&mut config, settings);
+    let config = plane.write_new("kube-scheduler.yaml", &config.to_string());
+    plane.spawn("kube-scheduler", asset("kube-scheduler").arg("--secure-port=0").arg("--config").arg(config))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Volcano {
+    /// `VOLCANO_BIN`
+    Newest,
+    /// `VOLCANO_OLD_BIN`
+    Old,
+    /// `VOLCANO_PR2683_BIN`
+    Pr2683,
+}
+
+impl Volcano {
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Newest => "VOLCANO_BIN",
+            Self::Old => "VOLCANO_OLD_BIN",
+            Self::Pr2683 => "VOLCANO_PR2683_BIN",
+        }
+    }
+
+    /// The version that the variable is expected to hold, as `print volcano --volcano-version` takes it.
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::Newest => "1.15.1",
+            Self::Old => "1.9.0",
+            Self::Pr2683 => "pr2683",
+        }
+    }
+
+    /// Starts the scheduler with `config`, its YAML configuration. Call [`install_volcano_api`] first.
+    pub fn start(self, plane: &ControlPlane, config: &str) -> Process {
+        // Volcano reloads when anything in the folder of its configuration changes, so it gets one of its own.
+        let folder = plane.path(&format!("volcano-{:08x}", rand::random::<u32>()));
+        let file = folder.join("scheduler.conf");
+        std::fs::create_dir(&folder).and_then(|()| std::fs::write(&file, config)).expect("write Volcano's settings");
+
+        let kubeconfig = plane.kubeconfig(User::Scheduler);
+        let mut command = Command::new(path_from(self.variable()));
+        command.arg("--kubeconfig").arg(&kubeconfig).arg("--scheduler-conf").arg(file);
+        command.args([format!("--kube-api-qps={QPS}"), format!("--kube-api-burst={QPS}")]);
+        command.args(["--leader-elect=false", "--listen-address=127.0.0.1:0", "--healthz-address=127.0.0.1:0"]);
+        // Some plugins build a client of their own from the environment, and 1.15 opens a socket in /tmp.
+        command.env("KUBECONFIG", kubeconfig).env("DEBUG_SOCKET_DIR", plane.path("volcano-sockets"));
+        plane.spawn("volcano", &mut command)
+    }
+}
+
+/// Installs schemaless stand-ins for the CRDs that Volcano watches, and its default queue.
+pub async fn install_volcano_api(plane: &ControlPlane) {
+    // Volcano writes a PodGroup's status through the main resource, so only the queue has the subresource.
+    let mut queues = schemaless_crd("scheduling", "v1beta1", "Queue", "Cluster");
+    queues["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    let crds = vec![
+        queues,
+        schemaless_crd("scheduling", "v1beta1", "PodGroup", "Namespaced"),
+        schemaless_crd("nodeinfo", "v1alpha1", "Numatopology", "Cluster"),
+        schemaless_crd("topology", "v1alpha1", "HyperNode", "Cluster"),
+        schemaless_crd("shard", "v1alpha1", "NodeShard", "Cluster"),
+    ];
+    plane.install_crds(crds).await;
+    add_queue(plane, "default").await;
+}
+
+/// Creates a queue and opens it, as Volcano's controller would.
+pub async fn add_queue(plane: &ControlPlane, name: &str) {
+    plane.api.create(queue(name)).await;
+    let status = format!("/apis/scheduling.volcano.sh/v1beta1/queues/{name}/status");
+    plane.api.patch(&status, &json!({"status": {"state": "Open"}})).await;
+}
+
+fn schemaless_crd(group: &str, version: &str, kind: &str, scope: &str) -> Value {
+    let (group, plural) = (format!("{group}.volcano.sh"), plural(kind));
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
