@@ -1,1 +1,17 @@
+//! The gateway's settings: their types, how they are loaded, and what is printed from them.
 
+mod error;
+mod extender;
+mod load;
+mod names;
+mod settings;
+mod verb;
+mod warnings;
+
+pub use error::ConfigError;
+pub use extender::{Backend, Extender, Protocol, Remote, Tls};
+pub use load::{MAX_EXTENDERS, MAX_FILE_SIZE, Overrides};
+pub use settings::{
+    Admission, AdmissionEndpoint, Auth, Config, LeaderElection, Nomination, Reservations, Secret, Volcano,
+};
+pub use verb::Verb;

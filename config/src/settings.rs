@@ -1,0 +1,157 @@
+//! The validated settings, and their defaults.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use extenders::kind::DeviceKind;
+
+use crate::{Extender, Remote};
+
+pub(crate) const DEFAULT_NAME: &str = "extender-gateway";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub listen: SocketAddr,
+    /// Where other replicas reach this one, on the port of `listen`.
+    pub advertise_address: Option<IpAddr>,
+    pub max_body_size: u64,
+    pub auth: Auth,
+    pub admission: Option<Admission>,
+    pub leader_election: LeaderElection,
+    pub volcano: Volcano,
+    pub nomination: Nomination,
+    pub reservations: Reservations,
+    pub publish_allocatable: bool,
+    /// In call order.
+    pub extenders: Vec<Extender>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Auth {
+    /// When set, every caller needs it. When unset, only loopback peers are served.
+    pub token: Option<Secret>,
+}
+
+/// Text that `Debug` does not show.
+#[derive(Clone, PartialEq)]
+pub struct Secret(String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    pub listen: SocketAddr,
+    pub endpoint: AdmissionEndpoint,
+    /// Of the webhook configuration, and of the admission policy and its binding.
+    pub name: String,
+    pub validate: bool,
+}
+
+/// How the API server reaches `Admission::listen`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AdmissionEndpoint {
+    /// `https`, with no trailing slash.
+    Url(String),
+    Service {
+        namespace: String,
+        name: String,
+        port: u16,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeaderElection {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub lease_duration: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Volcano {
+    /// Never inferred: a wrong guess would bind pods without their allocation.
+    pub sends_bind_task: bool,
+    /// The cap on remote calls for Volcano's read verbs.
+    pub answer_within: Duration,
+    pub scheduler_names: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nomination {
+    pub enabled: bool,
+    /// A scheduling gate holds a new pod until it is nominated.
+    pub hold_new_pods: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservations {
+    /// Reservations whose template names one of these schedulers, or none, are ours.
+    pub scheduler_names: Vec<String>,
+}
+
+impl Config {
+    /// Whether a hosted extender manages `resource`.
+    pub fn hosts(&self, resource: &str) -> bool {
+        self.extenders.iter().any(|extender| extender.remote().is_none() && extender.names(resource))
+    }
+
+    /// Every name that some extender lists, sorted.
+    pub fn managed_resources(&self) -> Vec<&str> {
+        let mut names: Vec<&str> =
+            self.extenders.iter().flat_map(|extender| &extender.managed_resources).map(String::as_str).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub(crate) fn remotes(&self) -> impl Iterator<Item = (&Extender, &Remote)> {
+        self.extenders.iter().filter_map(|extender| Some((extender, extender.remote()?)))
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8888).into(),
+            advertise_address: None,
+            max_body_size: 256 << 20,
+            auth: Auth::default(),
+            admission: None,
+            leader_election: LeaderElection {
+                namespace: None,
+                name: DEFAULT_NAME.into(),
+                lease_duration: Duration::from_secs(10),
+            },
+            volcano: Volcano {
+                sends_bind_task: false,
+                answer_within: Duration::from_millis(800),
+                scheduler_names: vec!["volcano".into()],
+            },
+            nomination: Nomination { enabled: true, hold_new_pods: true },
+            reservations: Reservations { scheduler_names: vec!["default-scheduler".into(), "volcano".into()] },
+            publish_allocatable: true,
+            extenders: DeviceKind::ALL.map(Extender::hosted).into(),
+        }
+    }
+}
+
+impl Admission {
+    /// The default settings for `endpoint`.
+    pub fn new(endpoint: AdmissionEndpoint) -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 9443).into(), endpoint, name: DEFAULT_NAME.into(), validate: true }
+    }
+}
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<redacted>")
+    }
+}
