@@ -116,13 +116,19 @@ impl Api {
     /// Opens a watch of `path` that reports every change after `resource_version`.
     pub async fn watch(&self, path: &str, resource_version: &str) -> ApiResult<Watch> {
         let path = format!("{path}?watch=true&allowWatchBookmarks=true&resourceVersion={resource_version}");
-        Ok(Watch { response: send(self.request(Method::GET, &path)).await?, buffer: Vec::new() })
+        Ok(send(self.request(Method::GET, &path)).await?.into())
     }
 }
 
 pub struct Watch {
     response: reqwest::Response,
     buffer: Vec<u8>,
+}
+
+impl From<reqwest::Response> for Watch {
+    fn from(response: reqwest::Response) -> Self {
+        Self { response, buffer: Vec::new() }
+    }
 }
 
 impl Watch {
@@ -139,7 +145,7 @@ impl Watch {
     }
 }
 
-async fn send(request: reqwest::RequestBuilder) -> ApiResult<reqwest::Response> {
+pub(crate) async fn send(request: reqwest::RequestBuilder) -> ApiResult<reqwest::Response> {
     let response = request.send().await?;
     if response.status().is_success() {
         return Ok(response);

@@ -3,11 +3,19 @@
 //! Failures panic, and each program's log is then printed as it is stopped.
 
 pub mod api;
+pub mod caller;
+pub mod checker;
+pub mod cluster;
 pub mod control_plane;
+pub mod gateway;
+pub mod mock;
 pub mod objects;
 pub mod pods;
 pub mod ports;
 pub mod process;
+pub mod proxy;
+pub mod replicas;
 pub mod schedulers;
 pub mod server;
+pub mod service;
 pub mod wait;
