@@ -4,6 +4,7 @@ mod error;
 mod extender;
 mod load;
 mod names;
+pub mod print;
 mod settings;
 mod verb;
 mod warnings;

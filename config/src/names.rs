@@ -18,6 +18,14 @@ pub fn is_resource(name: &str) -> bool {
     }
 }
 
+/// A resource outside Kubernetes' own domain, the only kind that kube-scheduler lets an extender manage.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/')
+        && !name.contains("kubernetes.io/")
+        && !name.starts_with("requests.")
+        && is_resource(&format!("requests.{name}"))
+}
+
 fn is_word(word: &str, max_length: usize, allowed: impl Fn(char) -> bool) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     word.len() <= max_length

@@ -7,7 +7,7 @@ mod document;
 mod resolve;
 mod resolve_extender;
 mod tls;
-mod values;
+pub(crate) mod values;
 mod variables;
 pub(crate) mod written;
 

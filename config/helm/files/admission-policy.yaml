@@ -1,0 +1,61 @@
+# The chart and the gateway both apply this, replacing the name and the user (a CEL string).
+# Defaults are spelled out because server-side apply would otherwise see the two as conflicting.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: __NAME__
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status], scope: Namespaced}
+  matchConditions:
+    - name: not-the-gateway
+      expression: |-
+        request.userInfo.username != __GATEWAY_USER__
+    - name: has-a-guarded-annotation
+      expression: >-
+        ['scheduling.koordinator.sh/device-allocated',
+        'scheduling.koordinator.sh/reservation-allocated',
+        'extender-gateway.io/managed'].exists(key,
+        object.metadata.?annotations[?key].hasValue()
+        || (oldObject != null && oldObject.metadata.?annotations[?key].hasValue()))
+  variables:
+    - name: allocations
+      expression: >-
+        ['scheduling.koordinator.sh/device-allocated', 'scheduling.koordinator.sh/reservation-allocated']
+    - name: marker
+      expression: >-
+        'extender-gateway.io/managed'
+  validations:
+    - expression: >-
+        oldObject == null || variables.allocations.all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      reason: Forbidden
+      message: >-
+        only extender-gateway may add, change or remove the annotations
+        scheduling.koordinator.sh/device-allocated and scheduling.koordinator.sh/reservation-allocated
+    - expression: >-
+        oldObject == null || !oldObject.metadata.?annotations[?variables.marker].hasValue()
+        || object.metadata.?annotations[?variables.marker] == oldObject.metadata.?annotations[?variables.marker]
+      reason: Forbidden
+      message: only extender-gateway may change or remove the annotation extender-gateway.io/managed
+    - expression: >-
+        oldObject != null || object.spec.?nodeName.orValue('') == ''
+        || !variables.allocations.exists(key, object.metadata.?annotations[?key].hasValue())
+      reason: Forbidden
+      message: >-
+        a pod created with spec.nodeName may not carry scheduling.koordinator.sh/device-allocated or
+        scheduling.koordinator.sh/reservation-allocated; remove the annotation and let a scheduler place the pod
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: __NAME__
+spec:
+  policyName: __NAME__
+  validationActions: [Deny]

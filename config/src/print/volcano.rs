@@ -1,0 +1,176 @@
+//! A whole Volcano scheduler config that calls the gateway, safe for the given release.
+
+use super::{PrintError, indented, quoted, secrecy_note, takes_every_pod, url_prefix};
+use crate::{Config, Verb};
+
+const SCHEDULER: &str = "\
+# To let jobs evict others, add the actions: \"enqueue, allocate, preempt, reclaim, backfill\".
+actions: \"enqueue, allocate, backfill\"
+# Keep one tier, with the extender last. The first tier that yields victims wins, so in a later one
+# the gateway would never be asked which evictions free a device.
+tiers:
+  - plugins:
+      - name: priority
+      - name: gang
+      - name: conformance
+      - name: overcommit
+      - name: drf
+        enablePreemptable: false
+      - name: predicates
+      - name: proportion
+      - name: nodeorder
+      - name: binpack
+      - name: extender
+        arguments:
+";
+
+const ARGUMENT_INDENT: &str = "          ";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Build {
+    Stock { major: u32, minor: u32 },
+    Pr2683,
+}
+
+impl Build {
+    fn parse(version: &str) -> Result<Self, PrintError> {
+        let text = version.trim().to_ascii_lowercase();
+        if text.replace([' ', '-'], "") == "pr2683" {
+            return Ok(Self::Pr2683);
+        }
+        let release = text.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+        let numbers: Result<Vec<u32>, _> = release.split('.').map(str::parse).collect();
+        match numbers.as_deref() {
+            Ok([1, 8, 1]) => Err(PrintError::CannotEncodeTasks),
+            Ok(&[major, minor] | &[major, minor, _]) if (major, minor) < (1, 7) => Err(PrintError::TooOld),
+            Ok(&[major, minor] | &[major, minor, _]) => Ok(Self::Stock { major, minor }),
+            _ => Err(PrintError::Version(version.into())),
+        }
+    }
+
+    /// Whether this is stock 1.`since` or later.
+    fn is_at_least(self, since: u32) -> bool {
+        matches!(self, Self::Stock { major, minor } if (major, minor) >= (1, since))
+    }
+}
+
+/// `version` is a release such as `1.9.0` or `v1.15`, or `pr2683`.
+pub fn volcano(config: &Config, url: &str, version: &str) -> Result<String, PrintError> {
+    let build = Build::parse(version)?;
+    let mut lines = vec![format!("extender.urlPrefix: {}", url_prefix(config, url, "volcano")?)];
+    lines.push("extender.httpTimeout: 5s".into());
+    lines.extend([Verb::Predicate, Verb::Preemptable, Verb::Reclaimable].map(verb_line));
+    lines.extend(match build {
+        Build::Pr2683 if config.admission.is_none() && !config.volcano.sends_bind_task => Err(PrintError::NeedsCommit),
+        Build::Pr2683 => Ok(pr_2683(config)),
+        _ if config.admission.is_none() => Err(PrintError::NeedsAdmission),
+        _ if build.is_at_least(13) => Ok(recent_stock(config)),
+        _ => Ok(older_stock()),
+    }?);
+    lines.extend(verbs_for_remotes(config, build));
+
+    let (title, arguments) = match build {
+        Build::Stock { major, minor } => {
+            (format!("{major}.{minor}"), indented(&lines, ARGUMENT_INDENT, ARGUMENT_INDENT))
+        }
+        Build::Pr2683 => {
+            let entry = indented(&lines, &format!("{ARGUMENT_INDENT}  - "), &format!("{ARGUMENT_INDENT}    "));
+            ("PR 2683".into(), format!("{ARGUMENT_INDENT}extender:\n{entry}"))
+        }
+    };
+    let mismatch = if build != Build::Pr2683 && config.volcano.sends_bind_task {
+        "# WARNING: this release sends no bindTask. Remove volcano.sendsBindTask from the gateway's config.\n"
+    } else {
+        ""
+    };
+    Ok(format!(
+        "# Volcano {title} settings for extender-gateway: volcano-scheduler.conf in the scheduler's ConfigMap.\n\
+         {}{mismatch}{SCHEDULER}{arguments}",
+        secrecy_note(config)
+    ))
+}
+
+fn verb_line(verb: Verb) -> String {
+    format!("extender.{0}Verb: {0}", verb.name())
+}
+
+fn recent_stock(config: &Config) -> Vec<String> {
+    let mut lines = Vec::from([Verb::Prioritize, Verb::AllocateFunc, Verb::DeallocateFunc].map(verb_line));
+    lines.push("# While the gateway is down, the pods that it manages wait.".into());
+    lines.push("extender.ignorable: false".into());
+    let resources = config.managed_resources();
+    if let Some(remote) = takes_every_pod(config) {
+        lines.push(format!("# No managedResources, because {remote} takes every pod."));
+    } else if !resources.is_empty() {
+        lines.push("# Other pods never reach the gateway. Print this again when its resources change.".into());
+        lines.push("extender.managedResources:".into());
+        lines.extend(resources.into_iter().map(|name| format!("  - {}", quoted(name))));
+    }
+    lines
+}
+
+fn older_stock() -> Vec<String> {
+    vec![
+        verb_line(Verb::Prioritize),
+        "# This release asks about every pod, and crashes when a strict prioritize fails. With ignorable,".into(),
+        "# other pods keep scheduling while the gateway is down, and the Binding gate stops device pods.".into(),
+        "extender.ignorable: true".into(),
+    ]
+}
+
+fn pr_2683(config: &Config) -> Vec<String> {
+    let mut lines = vec![
+        verb_line(Verb::BindTask),
+        "# No prioritizeVerb: this build misreads ignorable, and crashes when a prioritize fails.".into(),
+        "# No managedResources: with them it refuses every gang. So all pods wait while the gateway is down.".into(),
+    ];
+    if config.admission.is_none() {
+        lines.push("# WARNING: this build binds a pod even if bindTask fails. Set admission to close that gap.".into());
+    }
+    lines
+}
+
+/// The verbs that only remotes need. Each costs time in every session, for every job.
+fn verbs_for_remotes(config: &Config, build: Build) -> Vec<String> {
+    const OPTIONAL: [Verb; 6] = [
+        Verb::JobEnqueueable,
+        Verb::JobEnqueued,
+        Verb::JobReady,
+        Verb::QueueOverused,
+        Verb::OnSessionOpen,
+        Verb::OnSessionClose,
+    ];
+    let is_wanted = |verb: &Verb| config.remotes().any(|(_, remote)| remote.verb(*verb).is_some());
+    let mut lines = Vec::new();
+    for verb in OPTIONAL.into_iter().filter(is_wanted) {
+        if let Some(reason) = cannot_send(build, verb) {
+            lines.push(format!("# A remote has {}Verb, but this release {reason}.", verb.name()));
+            continue;
+        }
+        lines.extend(caution(verb).map(Into::into));
+        lines.push(verb_line(verb));
+    }
+    lines
+}
+
+fn cannot_send(build: Build, verb: Verb) -> Option<&'static str> {
+    match verb {
+        Verb::JobEnqueued if !build.is_at_least(16) => Some("never sends it"),
+        Verb::JobEnqueueable | Verb::QueueOverused if build == (Build::Stock { major: 1, minor: 7 }) => {
+            Some("would send it to the reclaimable path")
+        }
+        _ => None,
+    }
+}
+
+fn caution(verb: Verb) -> Option<&'static str> {
+    match verb {
+        Verb::OnSessionOpen => Some(
+            "# WARNING: this sends the whole cluster every session, and if it fails Volcano may skip the extender.",
+        ),
+        Verb::JobEnqueueable | Verb::JobReady | Verb::QueueOverused => {
+            Some("# For a remote. It covers all jobs, so an outage of the gateway can stall those with no device.")
+        }
+        _ => None,
+    }
+}
