@@ -1,0 +1,63 @@
+# The gateway's settings (docs/configuration.md). Running pods pick up a change without a restart.
+# The chart itself sets listen, advertiseAddress, auth, admission.listen, admission.service and
+# leaderElection.namespace. admission.name and leaderElection.name default to the release's full name.
+config: {}
+#  extenders:
+#    - urlPrefix: hosted://gpu-share
+#    - urlPrefix: hosted://rdma
+
+image:
+  # There is no published image: build the Dockerfile and push it to your own registry.
+  repository: extender-gateway
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+fullnameOverride: ""
+
+# Set this where pods have IPv6 as their primary address.
+ipv6: false
+
+auth:
+  # A Secret with the key `token`. Default: one is generated and then kept across upgrades.
+  # Tools that only render the chart, such as Argo CD, cannot keep it, so they need this.
+  existingSecret: ""
+
+crds:
+  # The Device and Reservation CRDs, for clusters without Koordinator. Uninstalling keeps them.
+  install: false
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers. An empty list admits any source, because kube-scheduler and the API server
+  # usually run on the host network, which only an ipBlock of your own cluster can match.
+  # Who may reach port 8888, where the token is needed too. Replicas always reach each other.
+  callers: []
+  #  - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: volcano-system}}
+  # Who may reach the webhooks on port 9443.
+  apiServer: []
+  #  - ipBlock: {cidr: 10.0.0.0/28}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 2Gi}
+
+# More variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+extraEnv: []
+# For files that the config names, such as a remote's tlsConfig.caFile.
+extraVolumes: []
+extraVolumeMounts: []
+
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Default: prefer a different node for each replica.
+affinity: {}
