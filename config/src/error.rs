@@ -57,6 +57,9 @@ impl From<figment::Error> for Invalid {
                 path.push(key.into());
                 "is required".into()
             }
+            Kind::InvalidType(Actual::Unsigned(_) | Actual::Float(_), expected) if expected == "a string" => {
+                "is a bare number; give a duration its unit (5s) and a port its address, and quote anything else".into()
+            }
             Kind::InvalidType(found, expected) => format!("expected {expected}, found {}", type_of(&found)),
             Kind::InvalidValue(_, expected) => format!("out of range for {expected}"),
             other => other.to_string(),

@@ -119,6 +119,11 @@ pub fn key(path: &[String]) -> String {
 }
 
 pub fn parse_yaml(text: &str) -> Result<Value, String> {
+    // Text copied from a web page has these. YAML reads them as letters, and its errors then make no sense.
+    let has_no_break_space = |line: &str| line.chars().take_while(|c| *c != '#').any(|c| c == '\u{a0}');
+    if let Some(index) = text.lines().position(has_no_break_space) {
+        return Err(format!("line {} has a no-break space (U+00A0); type a plain space", index + 1));
+    }
     // A snippet would quote the neighbouring lines, and any secret on them.
     let options = serde_saphyr::options! { with_snippet: false };
     let mut documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options)

@@ -123,6 +123,7 @@ fn pr_2683(config: &Config) -> Vec<String> {
         verb_line(Verb::BindTask),
         "# No prioritizeVerb: this build misreads ignorable, and crashes when a prioritize fails.".into(),
         "# No managedResources: with them it refuses every gang. So all pods wait while the gateway is down.".into(),
+        "# It still refuses a gang whose minTaskMember exceeds 1 for any role.".into(),
     ];
     if config.admission.is_none() {
         lines.push("# WARNING: this build binds a pod even if bindTask fails. Set admission to close that gap.".into());
