@@ -10,7 +10,7 @@ use crate::checker::Checker;
 use crate::control_plane::{ControlPlane, RELEASE, User};
 use crate::gateway::{self, Gateway};
 use crate::mock::Mock;
-use crate::objects::{MARKER, Machine, pod};
+use crate::objects::{MARKER, Machine, Pod, pod};
 use crate::process::{Process, asset, output, repository};
 use crate::proxy::Proxy;
 use crate::schedulers::{Volcano, install_volcano_api, start_kube_scheduler};
@@ -83,8 +83,13 @@ impl Cluster {
 
     /// Waits until the API server sends new GPU pods to the gateway's webhook.
     pub async fn webhook_in_force(&self) {
-        let probe = pod("probe").gib(1).into();
-        eventually("new GPU pods are marked", async || {
+        self.marks(pod("probe").gib(1)).await;
+    }
+
+    /// Waits until a pod like `probe` would be marked at its creation.
+    pub async fn marks(&self, probe: Pod) {
+        let probe = probe.into();
+        eventually("new pods are marked", async || {
             let admitted = self.api.try_post(&format!("{PODS}?dryRun=All"), &probe).await.map_err(|e| e.to_string())?;
             annotation(&admitted, MARKER).map(drop).ok_or_else(|| admitted.to_string())
         })

@@ -12,6 +12,7 @@ pub mod mock;
 pub mod objects;
 pub mod pods;
 pub mod ports;
+pub mod prelude;
 pub mod process;
 pub mod proxy;
 pub mod replicas;
@@ -19,3 +20,12 @@ pub mod schedulers;
 pub mod server;
 pub mod service;
 pub mod wait;
+
+/// Asserts that `text` contains each of `words`.
+#[track_caller]
+pub fn assert_mentions(text: impl std::fmt::Display, words: &[&str]) {
+    let text = text.to_string();
+    for word in words {
+        assert!(text.contains(word), "expected {word:?} in: {text}");
+    }
+}

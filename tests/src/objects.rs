@@ -118,6 +118,9 @@ impl Machine {
 #[derive(Clone)]
 pub struct Pod(Value);
 
+/// Adds a kind of request to a pod.
+pub type Shape = fn(Pod) -> Pod;
+
 pub fn pod(name: impl Into<String>) -> Pod {
     let resources = json!({"requests": {"cpu": "100m"}, "limits": {}});
     Pod(json!({
@@ -160,6 +163,14 @@ impl Pod {
 
     pub fn priority(self, class: &str) -> Self {
         self.with(json!({"spec": {"priorityClassName": class}}))
+    }
+
+    /// Adds a soft affinity for `node`.
+    pub fn prefers(self, node: &str) -> Self {
+        let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+        let preferred =
+            json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]});
+        self.with(json!({"spec": {"affinity": {"nodeAffinity": preferred}}}))
     }
 
     /// Creates the pod already bound.

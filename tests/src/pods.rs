@@ -48,6 +48,25 @@ impl Api {
         self.try_post(&format!("{}/binding", pod_path(name(pod))), &binding(pod, node)).await
     }
 
+    /// Binds as Volcano does, reading the pod again and retrying after a conflict.
+    pub async fn bind(&self, name: &str, node: &str) -> ApiResult {
+        eventually(&format!("the Binding of {name} meets no conflict"), async || {
+            match self.try_bind(&self.pod(name).await, node).await {
+                Err(error) if error.code == 409 => Err(error),
+                outcome => Ok(outcome),
+            }
+        })
+        .await
+    }
+
+    /// Waits until the pod has no scheduling gate, and returns it.
+    pub async fn ungated(&self, name: &str) -> Value {
+        eventually(&format!("{name} has no scheduling gate"), async || {
+            Some(self.pod(name).await).filter(|pod| items(&pod["spec"]["schedulingGates"]).is_empty())
+        })
+        .await
+    }
+
     pub async fn set_phase(&self, name: &str, phase: &str) {
         self.patch(&format!("{}/status", pod_path(name)), &json!({"status": {"phase": phase}})).await;
     }

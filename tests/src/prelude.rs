@@ -1,0 +1,22 @@
+//! What nearly every test uses.
+
+pub use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use crate::api::{DEVICES, NODES, PODS, RESERVATIONS, annotation, items, merge, name, text};
+pub use crate::assert_mentions;
+pub use crate::cluster::Cluster;
+pub use crate::control_plane::{RELEASE, User};
+pub use crate::gateway::{Gateway, hosted_and};
+pub use crate::mock::Behaviour;
+pub use crate::objects::*;
+pub use crate::pods::{allocation, binding, minors, node_of, pod_path};
+pub use crate::wait::{eventually, throughout, within};
+
+/// Resources for mock extenders to manage.
+pub const FPGA: &str = "example.com/fpga";
+pub const MLU: &str = "example.com/mlu";
+
+/// How long a test watches for something that must not happen: a few of Volcano's one-second sessions.
+pub const A_WHILE: Duration = Duration::from_secs(4);

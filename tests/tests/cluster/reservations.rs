@@ -1,0 +1,67 @@
+//! The life of a Reservation with no koord-scheduler.
+
+use harness::prelude::*;
+
+const CONSUMED: &str = "scheduling.koordinator.sh/reservation-allocated";
+
+async fn in_phase(cluster: &Cluster, reservation: &str, phase: &str) -> Value {
+    eventually(&format!("{reservation} is {phase}"), async || {
+        let found = cluster.api.get(&format!("{RESERVATIONS}/{reservation}")).await;
+        if found["status"]["phase"] == phase { Ok(found) } else { Err(found) }
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_reservation_is_placed_held_for_its_owner_and_consumed() {
+    let cluster = Cluster::start([machine("node-0", 1), machine("no-cards", 0)]).await;
+    let (api, gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    let _scheduler = cluster.kube_scheduler(&gateway).await;
+    api.create(reservation("held", pod("template").gib(16))).await;
+    let placed = in_phase(&cluster, "held", "Available").await;
+    assert_eq!((text(&placed["status"]["nodeName"]), minors(&placed, "gpu")), ("node-0", vec![0]));
+
+    api.create(pod("stranger").gib(8)).await;
+    api.event_with("stranger", "gpu-share").await;
+    api.create(pod("owner").gib(8).labelled("reservation", "held")).await;
+    let owner = api.bound("owner").await;
+    assert_mentions(annotation(&owner, CONSUMED).unwrap(), &["held", text(&placed["metadata"]["uid"])]);
+
+    // By default the first owner ends the Reservation, which releases the rest of the card.
+    let consumed = in_phase(&cluster, "held", "Succeeded").await;
+    assert_eq!(consumed["status"]["currentOwners"][0]["name"], "owner");
+    api.bound("stranger").await;
+    cluster.checker.assert_clean().await;
+}
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn an_expired_reservation_releases_its_card() {
+    let cluster = Cluster::start(machines(1, 1)).await;
+    let (api, gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    let stranger = api.create(pod("stranger").gib(16)).await;
+    let mut brief = reservation("brief", pod("template").gib(16));
+    brief["spec"]["ttl"] = "10s".into();
+    api.create(brief).await;
+
+    in_phase(&cluster, "brief", "Available").await;
+    gateway.caller.fits(&stranger, "node-0").await.unwrap_err();
+    in_phase(&cluster, "brief", "Failed").await;
+    gateway.caller.place(&stranger, "node-0").await;
+    cluster.checker.assert_clean().await;
+}
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_reservation_of_another_scheduler_is_left_alone() {
+    let cluster = Cluster::start(machines(1, 2)).await;
+    let (api, _gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    let template = pod("template").gib(16);
+    let foreign = template.clone().with(json!({"spec": {"schedulerName": "koord-scheduler"}}));
+    let created = api.create(reservation("foreign", foreign)).await;
+    api.create(reservation("ours", template)).await;
+
+    in_phase(&cluster, "ours", "Available").await;
+    throughout(A_WHILE, "it is unchanged", async || api.get(&format!("{RESERVATIONS}/foreign")).await == created).await;
+}
