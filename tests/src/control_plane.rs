@@ -77,6 +77,8 @@ impl ControlPlane {
         command.args(["--authorization-mode=RBAC", "--service-account-issuer=https://127.0.0.1"]);
         command.args(["--service-cluster-ip-range=10.96.0.0/24", "--disable-admission-plugins=TaintNodesByCondition"]);
         command.args(["--enable-priority-and-fairness=false", "--profiling=false"]);
+        // This needs a newer etcd than conda-forge has, and otherwise fills the log.
+        command.arg("--feature-gates=SizeBasedListCostEstimate=false");
         command.arg("--tls-cert-file").arg(&public).arg("--service-account-key-file").arg(&public);
         command.arg("--tls-private-key-file").arg(&key).arg("--service-account-signing-key-file").arg(&key);
         command.arg("--token-auth-file").arg(file("tokens.csv", &users.concat()));
