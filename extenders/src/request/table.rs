@@ -1,0 +1,108 @@
+//! The one table of resource combinations: which names may go together, and what they mean per device.
+
+use smallvec::SmallVec;
+
+use super::RequestError;
+use crate::{
+    amounts::{Amounts, WHOLE},
+    kind::{AMD_GPU, DCU_GPU, DeviceKind, GPU, GPU_CORE, GPU_MEMORY, GPU_MEMORY_RATIO, GPU_SHARED, NVIDIA_GPU, RDMA},
+};
+
+/// A pod's non-zero totals for one kind of device.
+#[derive(Default)]
+pub(super) struct Asked(pub SmallVec<[(&'static str, i64); 4]>);
+
+/// A number of devices and the amounts on each.
+type Split = (i64, Amounts);
+
+struct Row {
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    split: fn(&Asked) -> Result<Split, RequestError>,
+}
+
+const ROWS: &[Row] = &[
+    Row { required: &[NVIDIA_GPU], optional: &[], split: whole_cards },
+    Row { required: &[AMD_GPU], optional: &[], split: whole_cards },
+    Row { required: &[DCU_GPU], optional: &[], split: whole_cards },
+    Row { required: &[GPU], optional: &[], split: shorthand },
+    Row { required: &[GPU_MEMORY_RATIO], optional: &[GPU_CORE], split: by_ratio },
+    Row { required: &[GPU_MEMORY], optional: &[GPU_CORE], split: by_bytes },
+    Row { required: &[GPU_SHARED, GPU_MEMORY_RATIO], optional: &[GPU_CORE], split: over_cards },
+    Row { required: &[GPU_SHARED, GPU_MEMORY], optional: &[GPU_CORE], split: over_cards },
+    Row { required: &[RDMA], optional: &[], split: nics },
+];
+
+/// How many devices a valid percentage spans.
+pub(super) fn devices_in(percent: i64) -> Option<i64> {
+    (percent <= WHOLE || percent % WHOLE == 0).then_some((percent / WHOLE).max(1))
+}
+
+impl Asked {
+    pub fn split(&self, kind: DeviceKind) -> Result<Split, RequestError> {
+        let matches = |row: &&Row| {
+            row.required.iter().all(|name| self.get(name) > 0)
+                && self.names().all(|name| row.required.contains(&name) || row.optional.contains(&name))
+        };
+        let unlisted = || RequestError::Combination { kind, names: self.names().collect() };
+        (ROWS.iter().find(matches).ok_or_else(unlisted)?.split)(self)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(name, _)| *name)
+    }
+
+    pub fn get(&self, wanted: &str) -> i64 {
+        self.0.iter().find(|(name, _)| *name == wanted).map_or(0, |(_, amount)| *amount)
+    }
+
+    /// The amount, and how many devices it spans.
+    fn percent(&self, name: &'static str) -> Result<(i64, i64), RequestError> {
+        let value = self.get(name);
+        Ok((value, devices_in(value).ok_or(RequestError::NotPercent { name, value })?))
+    }
+
+    fn per_share(&self, name: &'static str) -> Result<i64, RequestError> {
+        let (value, shares) = (self.get(name), self.get(GPU_SHARED));
+        if value % shares != 0 {
+            return Err(RequestError::Uneven { name, value, shares });
+        }
+        if value / shares > WHOLE {
+            return Err(RequestError::AboveOneCard { name, value, shares });
+        }
+        Ok(value / shares)
+    }
+}
+
+fn whole_cards(asked: &Asked) -> Result<Split, RequestError> {
+    let cards = asked.0.iter().map(|(_, cards)| cards).sum();
+    Ok((cards, Amounts { core: WHOLE, ratio: WHOLE, ..Amounts::default() }))
+}
+
+fn shorthand(asked: &Asked) -> Result<Split, RequestError> {
+    let (percent, cards) = asked.percent(GPU)?;
+    Ok((cards, Amounts { core: percent / cards, ratio: percent / cards, ..Amounts::default() }))
+}
+
+fn by_ratio(asked: &Asked) -> Result<Split, RequestError> {
+    let ((core, _), (ratio, cards)) = (asked.percent(GPU_CORE)?, asked.percent(GPU_MEMORY_RATIO)?);
+    Ok((cards, Amounts { core: core / cards, ratio: ratio / cards, ..Amounts::default() }))
+}
+
+fn by_bytes(asked: &Asked) -> Result<Split, RequestError> {
+    Ok((1, Amounts { core: asked.percent(GPU_CORE)?.0, memory: asked.get(GPU_MEMORY), ..Amounts::default() }))
+}
+
+fn over_cards(asked: &Asked) -> Result<Split, RequestError> {
+    let (shares, bytes) = (asked.get(GPU_SHARED), asked.get(GPU_MEMORY));
+    if (1..shares).contains(&bytes) {
+        return Err(RequestError::Uneven { name: GPU_MEMORY, value: bytes, shares });
+    }
+    let (core, ratio) = (asked.per_share(GPU_CORE)?, asked.per_share(GPU_MEMORY_RATIO)?);
+    Ok((shares, Amounts { core, ratio, memory: bytes / shares, rdma: 0 }))
+}
+
+fn nics(asked: &Asked) -> Result<Split, RequestError> {
+    let (percent, nics) = asked.percent(RDMA)?;
+    Ok((nics, Amounts { rdma: percent / nics, ..Amounts::default() }))
+}
