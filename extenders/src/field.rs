@@ -38,6 +38,7 @@ fn read_below<'de, T: Deserialize<'de>>(
 ) -> Result<T, FieldError> {
     serde_path_to_error::deserialize(from).map_err(|error| match error.path().to_string().as_str() {
         "." | "?" => FieldError::new(root, error.inner()),
+        path if path.starts_with('[') => FieldError::new(format_args!("{root}{path}"), error.inner()),
         path => FieldError::new(format_args!("{root}{separator}{path}"), error.inner()),
     })
 }

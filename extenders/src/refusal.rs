@@ -73,7 +73,8 @@ impl Shortage {
 
 impl Refusal {
     pub(crate) fn new(kind: DeviceKind, cause: Cause) -> Self {
-        Self { kind, cause, is_unresolvable: false, is_held: false, reservation: None }
+        let is_unresolvable = matches!(cause, Cause::Overdraft(it) if it.requested > it.capacity);
+        Self { kind, cause, is_unresolvable, is_held: false, reservation: None }
     }
 
     pub(crate) fn for_good(self) -> Self {
@@ -93,7 +94,7 @@ impl Refusal {
         self.kind
     }
 
-    /// Whether the request would not fit even if every pod left the node.
+    /// Whether it is certain that the request would not fit even if every pod left the node.
     pub fn is_unresolvable(&self) -> bool {
         self.is_unresolvable
     }

@@ -238,13 +238,14 @@ impl Pool {
         let in_holds =
             self.matching_holds(request).filter_map(|at| self.choices_in_hold(at, request, ANY_DEVICE).err());
         let in_hold = in_holds.min_by_key(|refusal| std::cmp::Reverse(refusal.closeness()));
-        if in_hold.is_none() && request.claim.needs_reservation() {
-            return outside.for_good();
+        if request.claim.needs_reservation() && in_hold.as_ref().is_none_or(Refusal::is_unresolvable) {
+            return in_hold.unwrap_or(outside).for_good();
         }
         if let Err(refusal) = self.choices(Source::Empty, request, ANY_DEVICE) {
             return refusal.for_good();
         }
         let is_held = || !self.holds.is_empty() && self.choices(Source::Borrowed, request, ANY_DEVICE).is_ok();
+        let in_hold = in_hold.filter(|refusal| !refusal.is_unresolvable());
         in_hold.unwrap_or_else(|| if is_held() { outside.because_of_holds() } else { outside })
     }
 
