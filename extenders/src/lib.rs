@@ -8,6 +8,7 @@ mod gpu_share;
 pub mod inventory;
 mod joint;
 pub mod kind;
+pub mod ledger;
 pub mod objects;
 pub mod pool;
 pub mod preemption;

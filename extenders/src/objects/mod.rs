@@ -2,10 +2,12 @@
 
 mod meta;
 mod node;
+mod object;
 mod pod;
 mod selector;
 
 pub use meta::{Meta, OwnerReference, SmallMap, StringMap, Text, nullable};
 pub use node::{Node, NodeSpec, NodeStatus, Taint};
+pub use object::{Custom, Object, ObjectKind};
 pub use pod::{Affinity, Container, Pod, PodSpec, PodStatus, ResourceList, Resources, Toleration};
 pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};

@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use super::{Ledger, PodFacts};
+use crate::objects::{Custom, Text};
+
+/// A Volcano PodGroup and its unfinished pods. Either may be seen before the other.
+#[derive(Default)]
+pub struct Group {
+    /// Zero until the PodGroup is seen.
+    pub min_member: usize,
+    /// It asks for task or network topology, which only Volcano can score.
+    pub has_topology: bool,
+    pub members: Vec<Arc<PodFacts>>,
+}
+
+impl Ledger {
+    pub fn group_of(&self, pod: &PodFacts) -> Option<&Group> {
+        self.groups.get(pod.group.as_ref()?)
+    }
+
+    pub(super) fn apply_pod_group(&mut self, key: Text, pod_group: &Custom) {
+        let Custom { metadata, spec, .. } = pod_group;
+        let group = self.groups.entry(key).or_default();
+        group.min_member = spec["minMember"].as_u64().map_or(1, |count| count.max(1) as usize);
+        group.has_topology = !spec["networkTopology"].is_null()
+            || !spec["subGroupPolicy"].is_null()
+            || metadata.annotations.keys().any(|key| key.starts_with("volcano.sh/task-topology"));
+    }
+
+    pub(super) fn remove_pod_group(&mut self, key: &str) {
+        self.edit_group(key, |group| (group.min_member, group.has_topology) = (0, false));
+    }
+
+    pub(super) fn join_group(&mut self, pod: &Arc<PodFacts>) {
+        if let Some(key) = &pod.group {
+            self.groups.entry(key.clone()).or_default().members.push(pod.clone());
+        }
+    }
+
+    pub(super) fn leave_group(&mut self, pod: &Arc<PodFacts>) {
+        if let Some(key) = &pod.group {
+            self.edit_group(key, |group| group.members.retain(|member| !Arc::ptr_eq(member, pod)));
+        }
+    }
+
+    fn edit_group(&mut self, key: &str, change: impl FnOnce(&mut Group)) {
+        let Some(group) = self.groups.get_mut(key) else { return };
+        change(group);
+        if group.min_member == 0 && group.members.is_empty() {
+            self.groups.remove(key);
+        }
+    }
+}

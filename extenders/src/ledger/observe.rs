@@ -1,0 +1,251 @@
+//! Keeps the ledger in step with the cluster's objects.
+
+use std::sync::Arc;
+
+use compact_str::format_compact;
+
+use super::{Ledger, Load, PodEntry, PodFacts, Stage, book::Claim};
+use crate::{
+    allocation::Grant,
+    inventory::Inventory,
+    kind::DeviceKind,
+    objects::{Custom, Node, Object, ObjectKind, Pod, Text},
+    reservation::Reservation,
+};
+
+impl Ledger {
+    /// Whether every kind has been listed to the end, with no new list under way.
+    pub fn is_synced(&self) -> bool {
+        self.listed.len() == ObjectKind::ALL.len()
+    }
+
+    pub fn is_listed(&self, kind: ObjectKind) -> bool {
+        self.listed.contains(&kind)
+    }
+
+    /// The newest pod change that the watch has delivered.
+    pub fn watched_pod_version(&self) -> u64 {
+        self.watched_pod_version
+    }
+
+    /// The newest version at which a pod was first seen bound, by the watch or in an answer.
+    pub fn last_bind_version(&self) -> u64 {
+        self.last_bind_version
+    }
+
+    pub fn begin_list(&mut self, kind: ObjectKind) {
+        self.listed.remove(&kind);
+        self.listing.insert(kind, Default::default());
+    }
+
+    /// Removes whatever the list did not show.
+    pub fn end_list(&mut self, kind: ObjectKind) {
+        if let Some(seen) = self.listing.remove(&kind) {
+            let unseen = |key: &&str| !seen.contains(*key);
+            let known: Box<dyn Iterator<Item = &str>> = match kind {
+                ObjectKind::Node | ObjectKind::Device => Box::new(self.book_of.keys().map(Text::as_str)),
+                ObjectKind::Pod => Box::new(self.pods.iter().filter(|(_, pod)| pod.is_pod).map(|(uid, _)| &**uid)),
+                ObjectKind::Reservation => Box::new(self.reservations.keys().map(Text::as_str)),
+                ObjectKind::PodGroup => Box::new(self.groups.keys().map(Text::as_str)),
+            };
+            for key in known.filter(unseen).map(Text::from).collect::<Vec<_>>() {
+                self.remove_key(kind, &key);
+            }
+        }
+        self.listed.insert(kind);
+    }
+
+    pub fn apply(&mut self, object: Object) {
+        let key = self.note_event(&object);
+        if let Some(seen) = self.listing.get_mut(&object.kind()) {
+            seen.insert(key.clone());
+        }
+        match object {
+            Object::Node(node) => self.apply_node(node),
+            Object::Pod(pod) => self.learn_pod(Arc::new(pod)),
+            Object::Device(device) => self.apply_device(&device),
+            Object::Reservation(reservation) => self.apply_reservation(&reservation),
+            Object::PodGroup(pod_group) => self.apply_pod_group(key, &pod_group),
+        }
+    }
+
+    pub fn remove(&mut self, object: &Object) {
+        let key = self.note_event(object);
+        self.remove_key(object.kind(), &key);
+    }
+
+    /// Takes in the answer to one of our own calls, unless the watch has already seen the pod go.
+    pub fn refresh_pod(&mut self, pod: Arc<Pod>) {
+        if self.pods.contains_key(pod.metadata.uid.as_str()) {
+            self.learn_pod(pod);
+        }
+    }
+
+    /// Takes in a pod read from the API server. An older state never replaces a newer one.
+    pub fn learn_pod(&mut self, pod: Arc<Pod>) {
+        let uid = pod.metadata.uid.as_str();
+        if pod.is_finished() {
+            return self.forget_pod(uid);
+        }
+        let is_older = |known: &Arc<Pod>| known.metadata.version() > pod.metadata.version();
+        let was_bound = self.pods.get(uid).is_some_and(|entry| entry.bound);
+        if !pod.is_bound() && (was_bound || self.pending.get(uid).is_some_and(is_older)) {
+            return;
+        }
+        let facts = self.keep_facts(PodFacts::of(&pod));
+        if pod.is_bound() {
+            if !was_bound {
+                self.last_bind_version = self.last_bind_version.max(pod.metadata.version());
+            }
+            self.record_bound(&pod, facts);
+        } else if pod.resource_names().any(|name| name.contains('/')) {
+            self.pending.insert(facts.uid.clone(), pod);
+        }
+    }
+
+    pub fn forget_pod(&mut self, uid: &str) {
+        self.drop_soft(uid);
+        self.pending.remove(uid);
+        let Some(entry) = self.pods.remove(uid) else { return };
+        self.leave_group(&entry.facts);
+        if let Some(index) = entry.firm {
+            self.edit(index, |book| book.drop_claim(uid));
+            self.openings += 1;
+        }
+    }
+
+    fn note_event(&mut self, object: &Object) -> Text {
+        let metadata = object.metadata();
+        match object.kind() {
+            ObjectKind::Pod => {
+                self.watched_pod_version = self.watched_pod_version.max(metadata.version());
+                metadata.uid.clone()
+            }
+            ObjectKind::PodGroup => format_compact!("{}/{}", metadata.namespace, metadata.name),
+            _ => metadata.name.clone(),
+        }
+    }
+
+    fn remove_key(&mut self, kind: ObjectKind, key: &str) {
+        match (kind, self.book_of.get(key).copied()) {
+            (ObjectKind::Pod, _) => self.forget_pod(key),
+            (ObjectKind::PodGroup, _) => self.remove_pod_group(key),
+            (ObjectKind::Reservation, _) => {
+                if let Some(reservation) = self.drop_reservation(key) {
+                    self.forget_pod(&reservation.metadata.uid);
+                }
+            }
+            (ObjectKind::Node, Some(index)) => self.edit(index, |book| book.node = None),
+            (ObjectKind::Device, Some(index)) => {
+                self.edit(index, |book| book.inventory = None);
+                self.inventory_changes += 1;
+            }
+            (ObjectKind::Node | ObjectKind::Device, None) => {}
+        }
+    }
+
+    fn apply_node(&mut self, mut node: Node) {
+        // Heartbeats change nothing else that we read.
+        node.metadata.resource_version = Text::default();
+        if self.node(&node.metadata.name).is_some_and(|known| **known == node) {
+            return;
+        }
+        let index = self.open_book(&node.metadata.name);
+        self.edit(index, |book| {
+            book.allocatable = Load::allocatable(&node.status.allocatable);
+            book.node = Some(Arc::new(node));
+        });
+        self.inventory_changes += 1;
+        self.openings += 1;
+    }
+
+    fn apply_device(&mut self, device: &Custom) {
+        let inventory = Inventory::parse(&device.metadata, &device.spec).map(Arc::new);
+        let index = self.open_book(&device.metadata.name);
+        self.edit(index, |book| book.inventory = Some(inventory));
+        self.inventory_changes += 1;
+        self.openings += 1;
+    }
+
+    fn apply_reservation(&mut self, object: &Custom) {
+        let Custom { metadata, spec, status } = object;
+        let is_newer = |known: &Arc<Reservation>| known.metadata.version() > metadata.version();
+        if self.reservations.get(&metadata.name).is_some_and(is_newer) {
+            return;
+        }
+        let reservation = Arc::new(Reservation::parse(metadata, spec, status));
+        if let Some(replaced) = self.drop_reservation(&metadata.name).filter(|old| old.metadata.uid != metadata.uid) {
+            self.forget_pod(&replaced.metadata.uid);
+        }
+        if !reservation.node_name.is_empty() {
+            // Its own status now says what it holds, so the claim made while placing it ends.
+            self.forget_pod(&metadata.uid);
+        }
+        if reservation.holds_devices() {
+            let index = self.open_book(&reservation.node_name);
+            self.edit(index, |book| {
+                book.holds.push(reservation.clone());
+                book.holds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+            });
+        }
+        self.reservations.insert(metadata.name.clone(), reservation);
+        self.openings += 1;
+    }
+
+    fn drop_reservation(&mut self, name: &str) -> Option<Arc<Reservation>> {
+        let reservation = self.reservations.remove(name)?;
+        if let Some(&index) = self.book_of.get(&reservation.node_name) {
+            self.edit(index, |book| book.holds.retain(|hold| hold.metadata.name != name));
+            self.openings += 1;
+        }
+        Some(reservation)
+    }
+
+    /// Stores the facts unless they are unchanged, and returns the stored copy.
+    fn keep_facts(&mut self, facts: PodFacts) -> Arc<PodFacts> {
+        if let Some(known) = self.facts(&facts.uid).filter(|known| ***known == facts) {
+            return known.clone();
+        }
+        let facts = Arc::new(facts);
+        let mut entry = PodEntry { facts: facts.clone(), firm: None, bound: false, is_pod: true };
+        if let Some(old) = self.pods.remove(&facts.uid) {
+            self.leave_group(&old.facts);
+            (entry.firm, entry.bound) = (old.firm, old.bound);
+        }
+        self.join_group(&facts);
+        self.pods.insert(facts.uid.clone(), entry);
+        facts
+    }
+
+    fn record_bound(&mut self, pod: &Pod, facts: Arc<PodFacts>) {
+        let uid = facts.uid.clone();
+        self.pending.remove(&uid);
+        self.drop_soft(&uid);
+
+        let recorded = Grant::recorded_on(&pod.metadata);
+        let mut unaccounted = match &recorded {
+            Err(error) => Some(format!("has an unreadable allocation ({error})")),
+            Ok(grant) => DeviceKind::ALL
+                .into_iter()
+                .find(|kind| {
+                    facts.asks_for(*kind) && grant.iter().flat_map(|grant| grant.minors(*kind)).next().is_none()
+                })
+                .map(|kind| format!("runs there with no {kind} allocation")),
+        };
+        let mut claim = Claim::new(facts, Stage::Bound, recorded.ok().flatten());
+        claim.terminating = pod.metadata.deletion_timestamp.is_some();
+
+        let known = self.book(&pod.spec.node_name).and_then(|book| book.claim(&uid));
+        if let Some(known) = known.filter(|known| known.stage == Stage::Bound) {
+            claim.evicting = known.evicting;
+            // The containers keep the devices that they started with, whatever the annotation says now.
+            if known.grant.is_some() && known.grant != claim.grant {
+                claim.grant.clone_from(&known.grant);
+                unaccounted = Some("had its allocation edited after binding".into());
+            }
+        }
+        claim.unaccounted =
+            unaccounted.map(|why| format!("pod {}/{} {why}", claim.pod.namespace, claim.pod.name).into());
+        self.set_firm(&pod.spec.node_name, claim);
+    }
+}
