@@ -1,1 +1,39 @@
+//! extender-gateway: the one extender that Volcano or kube-scheduler calls.
+//!
+//! A request passes `server`, then `wire`, then `dispatch`, which asks the hosted extenders through
+//! the ledger and the `remote` ones over HTTP. `cluster` feeds the ledger and takes the writes.
 
+mod admission;
+mod annotations;
+mod cli;
+mod cluster;
+mod commands;
+mod controllers;
+mod dispatch;
+mod explain;
+mod gateway;
+mod http_client;
+mod nominate;
+mod reload;
+mod remote;
+mod server;
+mod telemetry;
+mod tls;
+mod wire;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+pub fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The Binding gate: the door to commit for a Volcano that has no bind verb.
+
+use std::sync::Arc;
+
+use extenders::{
+    allocation::DEVICE_ALLOCATED,
+    objects::{Meta, Text},
+};
+use serde::Deserialize;
+
+use super::{Admitted, Request};
+use crate::{
+    cluster::PodRef,
+    dispatch::commit::{self, Committed, Door},
+    gateway::Gateway,
+};
+
+/// The pod that `registration` pretends to bind, to learn that the gate is in force.
+pub(super) const PROBE_POD: &str = "extender-gateway-probe";
+pub(super) const PROBE_ANSWER: &str = "the gate is in force";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Binding {
+    metadata: Meta,
+    target: Target,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    name: Text,
+}
+
+/// Any replica answers the probe, leader or not.
+pub fn answer_probe(body: &[u8]) -> Option<Vec<u8>> {
+    memchr::memmem::find(body, PROBE_POD.as_bytes())?;
+    let request = Request::<Binding>::read(body).ok()?;
+    (request.dry_run && request.object.metadata.name == PROBE_POD).then(|| request.answer(Err(PROBE_ANSWER.into())))
+}
+
+pub async fn review(gateway: &Arc<Gateway>, body: &[u8], is_trusted: bool) -> Result<Vec<u8>, serde_json::Error> {
+    let request = Request::<Binding>::read(body)?;
+    let Binding { metadata, target } = &request.object;
+    if target.name.is_empty() {
+        return Ok(request.answer(Err("the Binding names no node".into())));
+    }
+    let pod = PodRef { namespace: request.namespace.clone(), name: metadata.name.clone(), uid: metadata.uid.clone() };
+    let outcome =
+        commit::commit(gateway, pod, target.name.clone(), Door::Gate { dry_run: request.dry_run, is_trusted }).await;
+    Ok(request.answer(outcome.map(|committed| complete(metadata, committed)).map_err(|denial| denial.reason.clone())))
+}
+
+fn complete(binding: &Meta, committed: Committed) -> Admitted {
+    let mut annotations = binding.annotations.clone();
+    for (key, value) in committed.annotations {
+        // A Binding cannot remove an annotation from the pod, so one that we did not grant is emptied.
+        let is_present = annotations.get(key).is_some() || committed.on_pod.contains(&key);
+        let emptied = is_present.then(|| if key == DEVICE_ALLOCATED { "{}" } else { "" }.into());
+        if let Some(value) = value.or(emptied) {
+            annotations.insert(key, value.into());
+        }
+    }
+    let mut admitted = Admitted::default();
+    admitted.set_annotations(&annotations);
+    admitted.set("/metadata/uid", committed.uid);
+    if let Some(version) = committed.version {
+        admitted.set("/metadata/resourceVersion", version);
+    }
+    admitted
+}

@@ -1,0 +1,21 @@
+//! The names that the gateway writes on Kubernetes objects. They are stored, so they never change.
+
+/// On a pod: its Binding must pass the gate.
+pub const MANAGED: &str = "extender-gateway.io/managed";
+/// On a pod or Reservation: changed only to move its resource version on.
+pub const TOUCHED: &str = "extender-gateway.io/touched";
+/// On a pod: the node that we nominated, which tells our nominations from the scheduler's.
+pub const NOMINATED: &str = "extender-gateway.io/nominated";
+/// A scheduling gate that keeps a new pod from Volcano until it is nominated.
+pub const NOMINATION_GATE: &str = "extender-gateway.io/nomination";
+/// On a node: the comma-separated resources whose amounts we publish.
+pub const PUBLISHED: &str = "extender-gateway.io/published";
+/// On the Lease: where the leader takes calls.
+pub const LEADER_URL: &str = "extender-gateway.io/url";
+/// On a released Lease: nothing is in flight, and a pod watch at this version has seen every bind.
+pub const SETTLED_AT: &str = "extender-gateway.io/settled-at";
+
+/// A value for `TOUCHED` that differs from the last.
+pub fn touch_value() -> String {
+    jiff::Timestamp::now().to_string()
+}

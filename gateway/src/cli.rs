@@ -1,0 +1,108 @@
+//! The command line.
+
+use std::{io::Write, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand};
+use gateway_config::{Config, ConfigError, Overrides, print};
+
+use crate::{
+    commands::{demo::Demo, serve::Serve},
+    telemetry,
+};
+
+/// One scheduler extender for Volcano and kube-scheduler, with GPU sharing and RDMA built in
+#[derive(Parser)]
+#[command(name = "extender-gateway", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Schedule sample jobs on a sample cluster, through the real endpoints
+    Demo(Demo),
+    /// Serve schedulers
+    Serve(Serve),
+    /// Validate a config, and show which extender handles which resource and verb
+    Check { file: PathBuf },
+    /// Print scheduler settings, CRDs or the config's schema
+    #[command(subcommand)]
+    Print(Print),
+}
+
+#[derive(Subcommand)]
+enum Print {
+    /// A scheduler config for Volcano that is safe with this gateway config
+    Volcano {
+        #[command(flatten)]
+        target: Target,
+        /// Such as 1.15.1, or pr2683 for a build of that pull request
+        #[arg(long, value_name = "VERSION")]
+        volcano_version: String,
+    },
+    /// A KubeSchedulerConfiguration that is safe with this gateway config
+    KubeScheduler(Target),
+    /// The Device and Reservation CRDs
+    Crds,
+    /// The JSON Schema of the config file, for editors
+    Schema,
+}
+
+#[derive(Args)]
+struct Target {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Where the scheduler reaches the gateway
+    #[arg(long)]
+    url: String,
+}
+
+#[derive(Args)]
+pub struct ConfigFile {
+    /// The gateway's config, a Volcano scheduler config or a KubeSchedulerConfiguration
+    #[arg(long = "config", value_name = "FILE", env = "EXTENDER_GATEWAY_CONFIG")]
+    pub file: Option<PathBuf>,
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.command {
+            Command::Demo(demo) => run_async("warn", demo.run()),
+            Command::Serve(serve) => run_async("info", serve.run()),
+            Command::Check { file } => {
+                let config = ConfigFile { file: Some(file) }.load()?;
+                config.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+                output(&print::summary(&config))
+            }
+            Command::Print(Print::Volcano { target, volcano_version }) => {
+                output(&print::volcano(&target.config.load()?, &target.url, &volcano_version)?)
+            }
+            Command::Print(Print::KubeScheduler(target)) => {
+                output(&print::kube_scheduler(&target.config.load()?, &target.url)?)
+            }
+            Command::Print(Print::Crds) => output(print::CRDS),
+            Command::Print(Print::Schema) => output(&print::schema()),
+        }
+    }
+}
+
+impl ConfigFile {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(self.file.as_deref(), &Overrides::default())
+    }
+}
+
+/// Unlike `println!`, it takes a reader that has had enough, such as `head`, calmly.
+pub fn output(text: &str) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn run_async(log_level: &str, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    crate::tls::install_provider();
+    let _telemetry = telemetry::start(log_level)?;
+    tokio::runtime::Runtime::new()?.block_on(command)
+}

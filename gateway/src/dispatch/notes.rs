@@ -1,0 +1,145 @@
+//! What we remember of a pending pod between calls. All of it may be lost without harm.
+
+use std::{
+    hash::BuildHasher,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use extenders::objects::Text;
+use foldhash::{HashMap, HashSet, fast::RandomState};
+use gateway_config::Protocol;
+use parking_lot::Mutex;
+
+use super::{Call, Denial, Outlook, Verdict};
+
+/// How long a failed commit keeps the pod off that node, counted from the pod's latest failure so
+/// that it works through every node before it returns to the first.
+const STEER_FOR: Duration = Duration::from_secs(10);
+const RETRY_FAILURE_AFTER: Duration = Duration::from_secs(5);
+/// Longer than kube-scheduler leaves a refused pod untried.
+const KEEP_FOR: Duration = Duration::from_secs(360);
+
+#[derive(Default)]
+pub struct Notes {
+    notes: Mutex<HashMap<Arc<str>, Note>>,
+    hasher: RandomState,
+}
+
+struct Note {
+    updated: Instant,
+    /// Hashes of the nodes on which we told Volcano that the pod fits.
+    offered: HashSet<u64>,
+    refusals: Vec<(Text, Arc<Denial>)>,
+    refusals_end: Instant,
+    last_denial: Verdict,
+    last_reported: Option<Instant>,
+    parked: Option<Parked>,
+}
+
+/// kube-scheduler found no node, and will not ask again until something changes.
+#[derive(Clone, Copy)]
+pub struct Parked {
+    /// The ledger's count of openings when the pod was last found not to fit.
+    pub openings: u64,
+    /// When a failure that stood in its way is worth another try.
+    pub retry_at: Option<Instant>,
+}
+
+impl Notes {
+    pub fn record_filter(&self, call: &Call, verdicts: &[Verdict], openings: u64) {
+        self.edit(call.uid(), |note| {
+            let denials = || verdicts.iter().flatten();
+            let fits_nowhere = verdicts.iter().all(Option::is_some);
+            if fits_nowhere {
+                note.last_denial = denials().min_by_key(|denial| denial.is_unresolvable()).cloned();
+            }
+            match call.caller {
+                Protocol::Volcano => {
+                    let passed = call.nodes.iter().zip(verdicts).filter(|(_, verdict)| verdict.is_none());
+                    note.offered.extend(passed.map(|(node, _)| self.hasher.hash_one(node.name)));
+                }
+                Protocol::Kube => {
+                    note.parked = fits_nowhere.then(|| {
+                        let failed = denials().any(|denial| denial.outlook == Outlook::Failed);
+                        Parked { openings, retry_at: failed.then(|| Instant::now() + RETRY_FAILURE_AFTER) }
+                    });
+                }
+            }
+        });
+    }
+
+    pub fn record_offer(&self, uid: &Arc<str>, node: &str) {
+        self.edit(uid, |note| note.offered.insert(self.hasher.hash_one(node)));
+    }
+
+    pub fn was_offered(&self, uid: &str, node: &str) -> bool {
+        self.notes.lock().get(uid).is_some_and(|note| note.offered.contains(&self.hasher.hash_one(node)))
+    }
+
+    /// Remembers a refused commit, and says whether it is time to write another event about the pod.
+    pub fn record_refusal(&self, uid: &Arc<str>, node: &str, denial: &Arc<Denial>, steer: bool) -> bool {
+        self.edit(uid, |note| {
+            let now = Instant::now();
+            note.last_denial = Some(denial.clone());
+            if steer {
+                note.refusals.retain(|(known, _)| known != node && now < note.refusals_end);
+                let reason = format!("{} (at the last attempt to bind)", denial.reason);
+                let extender = denial.extender.clone();
+                note.refusals.push((
+                    node.into(),
+                    Arc::new(Denial { extender, cause: "bind_failed", outlook: Outlook::Failed, reason }),
+                ));
+                note.refusals_end = now + STEER_FOR;
+            }
+            let is_due = note.last_reported.is_none_or(|reported| now > reported + STEER_FOR);
+            note.last_reported = if is_due { Some(now) } else { note.last_reported };
+            is_due
+        })
+    }
+
+    pub fn recent_refusals(&self, uid: &str) -> Vec<(Text, Arc<Denial>)> {
+        let notes = self.notes.lock();
+        let note = notes.get(uid).filter(|note| !note.refusals.is_empty() && Instant::now() < note.refusals_end);
+        note.map(|note| note.refusals.clone()).unwrap_or_default()
+    }
+
+    pub fn last_asked(&self, uid: &str) -> Option<Instant> {
+        self.notes.lock().get(uid).map(|note| note.updated)
+    }
+
+    pub fn last_denial(&self, uid: &str) -> Verdict {
+        self.notes.lock().get(uid)?.last_denial.clone()
+    }
+
+    pub fn parked(&self) -> Vec<(Arc<str>, Parked)> {
+        self.notes.lock().iter().filter_map(|(uid, note)| Some((uid.clone(), note.parked?))).collect()
+    }
+
+    pub fn set_parked(&self, uid: &str, parked: Option<Parked>) {
+        if let Some(note) = self.notes.lock().get_mut(uid) {
+            note.parked = parked;
+        }
+    }
+
+    /// A note on a pod that is not known to be pending lasts briefly, since our watch may just be late.
+    pub fn expire(&self, now: Instant, is_pending: impl Fn(&str) -> bool) {
+        self.notes.lock().retain(|uid, note| now < note.updated + if is_pending(uid) { KEEP_FOR } else { STEER_FOR });
+    }
+
+    fn edit<T>(&self, uid: &Arc<str>, change: impl FnOnce(&mut Note) -> T) -> T {
+        let now = Instant::now();
+        let mut notes = self.notes.lock();
+        let note = notes.entry(uid.clone()).or_insert_with(|| Note {
+            updated: now,
+            offered: HashSet::default(),
+            refusals: Vec::new(),
+            refusals_end: now,
+            last_denial: None,
+            last_reported: None,
+            parked: None,
+        });
+        note.updated = now;
+        change(note)
+    }
+}

@@ -1,0 +1,57 @@
+//! preemptable, reclaimable and preempt: the victims that every voter allows.
+
+use std::sync::Arc;
+
+use extenders::ledger::Evictor;
+use foldhash::HashSet;
+use futures::future::join_all;
+use gateway_config::Verb;
+
+use super::{Call, Eviction, Victim};
+
+/// None when nobody votes.
+pub async fn victims<'a>(
+    call: &Call<'_>,
+    verb: Verb,
+    mut evictions: Vec<Eviction<'a>>,
+    evictor: Evictor,
+) -> Option<Vec<Eviction<'a>>> {
+    let nobody = Some(Vec::new());
+    let Ok(panel) = call.panel() else { return nobody };
+
+    let answers = join_all(panel.iter().map(|seat| seat.extender.victims(call, verb, &evictions))).await;
+    let mut voted = false;
+    for (seat, answer) in panel.iter().zip(answers) {
+        match answer {
+            Ok(Some(allowed)) => {
+                let allowed: HashSet<Arc<str>> = allowed.into_iter().collect();
+                evictions
+                    .iter_mut()
+                    .for_each(|eviction| eviction.victims.retain(|victim| allowed.contains(&victim.uid)));
+                voted = true;
+            }
+            Err(_) if !seat.is_ignorable() => return nobody,
+            Ok(None) | Err(_) => {}
+        }
+    }
+
+    // The hosted extenders choose last and among what is left: part of their set would free no card.
+    if call.applicant.request.is_some() {
+        if call.gateway.authority().is_err() {
+            return nobody;
+        }
+        let evictor = match evictor {
+            Evictor::All { .. } if voted => Evictor::All { may_substitute: false },
+            evictor => evictor,
+        };
+        for eviction in &mut evictions {
+            let proposed: Vec<&str> = eviction.victims.iter().map(|victim| &*victim.uid).collect();
+            if let Some(chosen) = call.gateway.ledger.read().victims(&call.applicant, eviction.node, &proposed, evictor)
+            {
+                eviction.victims = chosen.into_iter().map(|uid| Victim { uid, pod_json: None }).collect();
+                voted = true;
+            }
+        }
+    }
+    voted.then_some(evictions)
+}

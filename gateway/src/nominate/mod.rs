@@ -1,0 +1,65 @@
+//! Plans a node for each pending Volcano pod and writes it as `status.nominatedNodeName`, so that
+//! Volcano makes one predicate call for the pod instead of one for each node and a prioritize.
+//! It is only a hint: every predicate and the commit still run.
+
+mod planner;
+mod write;
+
+use std::{sync::Arc, time::Duration};
+
+use extenders::{ledger::Applicant, objects::Pod};
+use gateway_config::Verb;
+use tokio::{
+    sync::{Notify, Semaphore, mpsc},
+    time::{sleep, timeout},
+};
+
+use self::planner::Planner;
+use crate::{cluster::kubernetes::Api, dispatch::Roster, gateway::Gateway};
+
+/// Changes that arrive within this are planned together.
+const BATCH: Duration = Duration::from_millis(5);
+const IDLE: Duration = Duration::from_millis(100);
+const PARALLEL_WRITES: usize = 16;
+
+/// Pod annotations that ask Volcano's own plugins for a placement that we do not model.
+const VOLCANO_RULES: [&str; 3] =
+    ["volcano.sh/numa-topology-policy", "volcano.sh/revocable-zone", "volcano.sh/network-topology"];
+
+/// The pod as an applicant, if skipping Volcano's scoring overrides nothing that its owner asked for.
+pub fn applicant(gateway: &Gateway, roster: &Roster, pod: &Arc<Pod>) -> Option<Applicant> {
+    let config = &roster.config;
+    let is_plannable = config.nomination.enabled
+        && gateway.volcano_follows_nominations()
+        && config.volcano.scheduler_names.iter().any(|name| *name == pod.spec.scheduler_name)
+        && !pod.has_scheduler_only_rules()
+        && !pod.metadata.annotations.keys().any(|key| VOLCANO_RULES.iter().any(|rule| key.starts_with(rule)))
+        && !roster.seats.iter().any(|seat| (seat.has(Verb::Prioritize) || seat.filter_reserves()) && seat.wants(pod));
+    is_plannable
+        .then(|| Applicant::new(pod.clone(), &roster.hosting).ok())
+        .flatten()
+        .filter(|applicant| applicant.request.is_some())
+}
+
+/// Runs even with nomination off, to withdraw what an earlier config left behind.
+pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) {
+    let writer = Arc::new(write::Writer { gateway: gateway.clone(), api, permits: Semaphore::new(PARALLEL_WRITES) });
+    let (report, mut reports) = mpsc::unbounded_channel::<(Arc<str>, _)>();
+    let mut planner = Planner::default();
+    loop {
+        timeout(IDLE, pending_changed.notified()).await.ok();
+        sleep(BATCH).await;
+        while let Ok((uid, outcome)) = reports.try_recv() {
+            planner.written(&gateway, &uid, outcome);
+        }
+        if gateway.authority().is_err() {
+            continue;
+        }
+        for batch in planner.round(&gateway) {
+            let (writer, report) = (writer.clone(), report.clone());
+            tokio::spawn(async move {
+                writer.write(batch).await.into_iter().for_each(|outcome| drop(report.send(outcome)))
+            });
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! One remote's pooled connections, timeouts and limits.
+
+use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use gateway_config::{Remote, Tls, Verb};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use reqwest::{
+    Certificate, ClientBuilder, Identity, Url,
+    dns::{Addrs, Name, Resolve, Resolving},
+};
+use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
+
+use super::breaker::Breaker;
+use crate::{
+    dispatch::{Denial, Failure, Outlook},
+    http_client,
+    telemetry::{self, Metrics},
+};
+
+/// The most of a remote's own words that we pass on.
+const QUOTE_LIMIT: usize = 400;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up a client for {name}: {why}")]
+pub struct ClientError {
+    name: String,
+    why: String,
+}
+
+pub struct Client {
+    pub name: String,
+    pub timeout: Duration,
+    http: reqwest::Client,
+    verbs: BTreeMap<Verb, (Url, Breaker)>,
+    max_body_size: usize,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum CallError {
+    #[error("timed out")]
+    Timeout,
+    /// Reads the same, so that a scheduler counts these nodes together.
+    #[error("timed out")]
+    Resting,
+    #[error("could not be reached: {0}")]
+    Transport(String),
+    #[error("answered {0}: {1}")]
+    Status(StatusCode, String),
+    #[error("gave an unusable answer: {0}")]
+    Unusable(String),
+}
+
+impl Client {
+    pub fn new(
+        entry: &gateway_config::Extender,
+        remote: &Remote,
+        max_body_size: u64,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, ClientError> {
+        let fail = |error: &dyn Error| ClientError { name: entry.name.clone(), why: root_cause(error) };
+        let mut base = Url::parse(&entry.url_prefix).map_err(|error| fail(&error))?;
+        let builder = match base.scheme() {
+            "https" => secure(&mut base, &remote.tls).map_err(|error| fail(&*error))?,
+            _ => http_client::without_roots(),
+        };
+        let mut verbs = BTreeMap::new();
+        for (verb, path) in &remote.verbs {
+            let url =
+                Url::parse(&format!("{}/{path}", base.as_str().trim_end_matches('/'))).map_err(|error| fail(&error))?;
+            verbs.insert(*verb, (url, Breaker::default()));
+        }
+        let http = builder.build().map_err(|error| fail(&error))?;
+        Ok(Self {
+            name: entry.name.clone(),
+            timeout: remote.http_timeout,
+            http,
+            verbs,
+            max_body_size: max_body_size as usize,
+            metrics,
+        })
+    }
+
+    pub fn has(&self, verb: Verb) -> bool {
+        self.verbs.contains_key(&verb)
+    }
+
+    /// Posts the body and reads the answer; None if the remote lacks the verb. The body is built
+    /// only if the call is made. A call with no deadline is part of a commit, and is always tried.
+    pub async fn call<T>(
+        &self,
+        verb: Verb,
+        deadline: Option<Instant>,
+        body: impl FnOnce() -> Bytes,
+        read: impl FnOnce(&[u8]) -> Result<T, Box<dyn Error>>,
+    ) -> Result<Option<T>, Failure> {
+        let Some((url, breaker)) = self.verbs.get(&verb) else { return Ok(None) };
+        let started = Instant::now();
+        let give_up = deadline.map_or(started + self.timeout, |deadline| deadline.min(started + self.timeout));
+        let answer = if deadline.is_some() && (give_up <= started || !breaker.admits(self.timeout)) {
+            Err(CallError::Resting)
+        } else {
+            let exchange = self.exchange(url, body()).instrument(telemetry::extender_span(&self.name, verb));
+            let answer = timeout_at(give_up, exchange).await;
+            breaker.record(answer.is_err());
+            answer.unwrap_or(Err(CallError::Timeout))
+        };
+        let outcome =
+            answer.and_then(|answer| read(&answer).map_err(|error| CallError::Unusable(quote(&error.to_string()))));
+        self.metrics.extender_called(&self.name, verb, started.elapsed(), outcome.as_ref().err().map(CallError::cause));
+        outcome.map(Some).map_err(|error| {
+            tracing::debug!(extender = self.name, verb = verb.name(), %error, "call failed");
+            let cause =
+                if matches!(error, CallError::Timeout | CallError::Resting) { "timeout" } else { "call_failed" };
+            Denial::new(&self.name, cause, Outlook::Failed, format_args!("{} {error}", verb.name()))
+        })
+    }
+
+    /// The remote said no, in these words.
+    pub fn refusal(&self, outlook: Outlook, why: &str) -> Arc<Denial> {
+        Denial::new(&self.name, "refused", outlook, quote(why))
+    }
+
+    async fn exchange(&self, url: &Url, body: Bytes) -> Result<Bytes, CallError> {
+        let mut headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        telemetry::inject_context(&mut headers);
+        let request = self.http.post(url.clone()).headers(headers).body(body);
+        let response = request.send().await.map_err(|error| CallError::Transport(root_cause(&error.without_url())))?;
+        let status = response.status();
+        let body = Limited::new(reqwest::Body::from(response), self.max_body_size).collect().await;
+        let body = body.map_err(|error| CallError::Unusable(root_cause(&*error)))?.to_bytes();
+        if status == StatusCode::OK {
+            Ok(body)
+        } else {
+            Err(CallError::Status(status, quote(&String::from_utf8_lossy(&body))))
+        }
+    }
+}
+
+impl CallError {
+    fn cause(&self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Resting => "skipped",
+            Self::Transport(_) => "unreachable",
+            Self::Status(..) => "status",
+            Self::Unusable(_) => "unusable",
+        }
+    }
+}
+
+pub fn quote(text: &str) -> String {
+    text.trim().chars().take(QUOTE_LIMIT).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// The innermost error says what happened, and holds no URL with a password in it.
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+fn secure(base: &mut Url, tls: &Tls) -> Result<ClientBuilder, Box<dyn Error>> {
+    let mut builder = match &tls.ca {
+        Some(ca) => http_client::without_roots().tls_certs_only(Certificate::from_pem_bundle(ca)?),
+        None if tls.insecure => http_client::without_roots(),
+        None => http_client::with_system_roots(),
+    };
+    builder = builder.tls_danger_accept_invalid_certs(tls.insecure);
+    if let Some(identity) = &tls.identity {
+        builder = builder.identity(Identity::from_pem(identity)?);
+    }
+    if let Some(server_name) = &tls.server_name {
+        // reqwest verifies the URL's host, so the URL names the certificate and DNS is redirected.
+        let authority = &base[url::Position::BeforeHost..url::Position::AfterPort];
+        let host = HeaderMap::from_iter([(header::HOST, HeaderValue::from_str(authority)?)]);
+        let address =
+            format!("{}:{}", base.host_str().unwrap_or_default(), base.port_or_known_default().unwrap_or(443));
+        builder = builder.default_headers(host).dns_resolver(Redirected(address));
+        base.set_host(Some(server_name))?;
+    }
+    Ok(builder)
+}
+
+struct Redirected(String);
+
+impl Resolve for Redirected {
+    fn resolve(&self, _: Name) -> Resolving {
+        let address = self.0.clone();
+        Box::pin(async move { Ok(Box::new(tokio::net::lookup_host(address).await?) as Addrs) })
+    }
+}

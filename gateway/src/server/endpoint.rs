@@ -1,0 +1,84 @@
+use std::borrow::Cow;
+
+use gateway_config::{Protocol, Verb};
+
+use super::Listener;
+
+/// Where a standby sends the Binding reviews that it receives.
+pub const PEER_BINDING_PATH: &str = "/peer/bindings";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    /// None for a verb that the dialect lacks.
+    Scheduler(Protocol, Option<Verb>),
+    PodReview,
+    BindingReview,
+    PeerBindingReview,
+    Health,
+    Ready,
+    Metrics,
+    Api,
+    Page,
+    Unknown,
+}
+
+impl Endpoint {
+    pub fn of(listener: Listener, path: &str) -> Self {
+        let (first, rest) = path.trim_start_matches('/').split_once('/').unwrap_or((path.trim_start_matches('/'), ""));
+        let scheduler = |protocol: Protocol| {
+            Self::Scheduler(
+                protocol,
+                protocol.verbs().iter().copied().find(|verb| verb.name().eq_ignore_ascii_case(rest.trim_matches('/'))),
+            )
+        };
+        match (listener, first, rest) {
+            (Listener::Admission, "pods", "") => Self::PodReview,
+            (Listener::Admission, "bindings", _) => Self::BindingReview,
+            (Listener::Admission, ..) => Self::Unknown,
+            (_, "volcano", _) => scheduler(Protocol::Volcano),
+            (_, "kube", _) => scheduler(Protocol::Kube),
+            (_, "peer", "bindings") => Self::PeerBindingReview,
+            (_, "healthz", "") => Self::Health,
+            (_, "readyz", "") => Self::Ready,
+            (_, "metrics", "") => Self::Metrics,
+            (_, "api", _) => Self::Api,
+            (_, "", "") => Self::Page,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// One of a fixed set, for metrics and spans.
+    pub fn name(self) -> Cow<'static, str> {
+        match self {
+            Self::Scheduler(protocol, verb) => {
+                return format!("{}/{}", protocol.name(), verb.map_or("unknown", Verb::name)).into();
+            }
+            Self::PodReview => "admission/pods",
+            Self::BindingReview => "admission/bindings",
+            Self::PeerBindingReview => "peer/bindings",
+            Self::Health => "healthz",
+            Self::Ready => "readyz",
+            Self::Metrics => "metrics",
+            Self::Api => "api",
+            Self::Page => "page",
+            Self::Unknown => "unknown",
+        }
+        .into()
+    }
+
+    pub fn is_commit(self) -> bool {
+        matches!(
+            self,
+            Self::Scheduler(_, Some(Verb::Bind | Verb::BindTask)) | Self::BindingReview | Self::PeerBindingReview
+        )
+    }
+
+    /// Only the leader knows what is in flight.
+    pub fn belongs_to_leader(self) -> bool {
+        self.is_commit() || matches!(self, Self::Scheduler(_, Some(_)) | Self::Api)
+    }
+
+    pub fn takes_body(self) -> bool {
+        self.is_commit() || matches!(self, Self::Scheduler(..) | Self::PodReview)
+    }
+}

@@ -1,0 +1,165 @@
+//! Volcano's extender verbs. Every answer is sent with HTTP 200: on any other status Volcano
+//! crashes (prioritize), binds anyway (bindTask) or prints its URL, credential included.
+
+mod request;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use extenders::ledger::{Evictor, PodFacts, SessionTask};
+use gateway_config::{Protocol, Verb};
+pub use request::TaskStatus;
+use request::{JobRequest, TaskRequest};
+use serde_json::json;
+
+use super::{
+    read_pod,
+    skim::{JsonError, Result, Skim},
+    to_json, write_json, write_list, write_name,
+};
+use crate::{
+    cluster::PodRef,
+    dispatch::{
+        self, Call, Eviction, Job, Victim, Vote,
+        commit::{self, Door},
+    },
+    gateway::Gateway,
+};
+
+/// Volcano's codes for a node that is unschedulable, and for one that preemption cannot help.
+pub const UNSCHEDULABLE: i64 = 2;
+pub const UNRESOLVABLE: i64 = 3;
+const ERROR: i64 = 1;
+
+pub async fn answer(gateway: &Arc<Gateway>, verb: Verb, body: &Bytes) -> Result<Vec<u8>> {
+    match verb {
+        Verb::JobEnqueueable | Verb::JobEnqueued | Verb::JobReady => answer_job(gateway, verb, body).await,
+        Verb::QueueOverused | Verb::OnSessionOpen | Verb::OnSessionClose => {
+            Skim::document(body, |_, _| Ok(()))?;
+            Ok(vote_answer(verb, &dispatch::poll_all(gateway, verb, body).await))
+        }
+        _ => answer_task(gateway, verb, body).await,
+    }
+}
+
+/// The safest answer that every release can take when a call cannot be served.
+pub fn failure(verb: Option<Verb>, why: &str, body: &[u8]) -> Vec<u8> {
+    match verb {
+        Some(Verb::Predicate) => {
+            let mentions = |key: &[u8]| memchr::memmem::find(body, key).is_some();
+            rejection(mentions(b"\"TaskRole\"") || !mentions(b"\"Resreq\""), ERROR, why)
+        }
+        // Volcano crashes on `errorMessage` here, and ignores keys that it does not know.
+        Some(Verb::Prioritize) => to_json(&json!({"nodeScore": {}, "reason": why})),
+        Some(verb) => vote_answer(verb, &Vote::Reject(why.into())),
+        None => to_json(&json!({"nodeScore": {}, "status": why, "code": ERROR})),
+    }
+}
+
+async fn answer_task(gateway: &Arc<Gateway>, verb: Verb, body: &Bytes) -> Result<Vec<u8>> {
+    let request = TaskRequest::read(body)?;
+    let TaskRequest { task, nodes, .. } = &request;
+    let pod = Arc::new(read_pod(task.pod)?);
+    let call = Call::new(gateway, Protocol::Volcano, pod, task.pod, nodes).with_original(body);
+    gateway.note_volcano(task.has_role && !task.has_pod_volumes);
+
+    Ok(match verb {
+        Verb::Predicate => predicate(&call, &request).await?,
+        Verb::Prioritize => {
+            let scores = dispatch::score(&call).await;
+            let mut out = Vec::new();
+            write_list(&mut out, r#"{"nodeScore":{"#, nodes.iter().zip(scores), "}}", |out, (node, score)| {
+                write_name(out, node.name);
+                out.push(b':');
+                write_json(out, &score);
+            });
+            out
+        }
+        Verb::Preemptable | Verb::Reclaimable => victims(&call, verb, &request).await,
+        _ if task.node_name.is_empty() => return Err(JsonError::Missing("the task's NodeName")),
+        Verb::BindTask => {
+            gateway.cluster.introduce(&call.applicant.pod, task.pod);
+            let door = Door::BindTask { original: body.clone(), copy: call.applicant.pod.clone() };
+            match commit::commit(gateway, PodRef::of(&call.applicant.pod), task.node_name.into(), door).await {
+                Ok(_) => b"{}".into(),
+                Err(error) => failure(Some(verb), &error.to_string(), body),
+            }
+        }
+        _ => vote_answer(verb, &dispatch::session_event(&call, verb, task.node_name, task.status.in_session()).await),
+    })
+}
+
+async fn predicate(call: &Call<'_>, request: &TaskRequest<'_>) -> Result<Vec<u8>> {
+    let [node] = call.nodes else { return Err(JsonError::Missing("the node")) };
+    let tasks: Vec<(&str, SessionTask)> = request.unsettled.iter().map(|(task, state)| (task.uid, *state)).collect();
+    dispatch::reconcile(call, node.name, &tasks, |at| read_pod(request.unsettled[at].0.pod).ok());
+    Ok(match dispatch::filter(call).await.pop().flatten() {
+        None => b"{}".into(),
+        Some(denial) => {
+            let code = if denial.is_unresolvable() { UNRESOLVABLE } else { UNSCHEDULABLE };
+            rejection(request.task.has_role, code, &denial.reason)
+        }
+    })
+}
+
+/// 1.10 and later read `status` as text, 1.8 and 1.9 as a list, and 1.7 reads `errorMessage`.
+fn rejection(status_is_text: bool, code: i64, why: &str) -> Vec<u8> {
+    to_json(&if status_is_text {
+        json!({"status": why, "code": code, "errorMessage": why})
+    } else {
+        json!({"status": [{"Code": code, "Reason": why}], "errorMessage": why})
+    })
+}
+
+async fn victims(call: &Call<'_>, verb: Verb, request: &TaskRequest<'_>) -> Vec<u8> {
+    // One node a call is the rule, but nothing in the protocol promises it.
+    let mut evictions: Vec<Eviction> = Vec::new();
+    for evictee in &request.evictees {
+        let victim = Victim { uid: evictee.uid.into(), pod_json: Some(evictee.pod) };
+        match evictions.iter_mut().find(|eviction| eviction.node == evictee.node_name) {
+            Some(eviction) => eviction.victims.push(victim),
+            None => evictions.push(Eviction { node: evictee.node_name, victims: vec![victim] }),
+        }
+    }
+    let Some(allowed) = dispatch::victims(call, verb, evictions, Evictor::UntilTotalsFit).await else {
+        return br#"{"status":0}"#.into();
+    };
+    let is_allowed =
+        |uid: &str| allowed.iter().flat_map(|eviction| &eviction.victims).any(|victim| &*victim.uid == uid);
+    // Volcano may evict the objects that it decodes from us, so they go back untouched.
+    let victims = request.evictees.iter().filter(|evictee| is_allowed(evictee.uid));
+    let mut out = Vec::new();
+    write_list(&mut out, r#"{"status":1,"victims":["#, victims, "]}", |out, evictee| {
+        out.extend_from_slice(evictee.json)
+    });
+    out
+}
+
+async fn answer_job(gateway: &Gateway, verb: Verb, body: &Bytes) -> Result<Vec<u8>> {
+    let request = JobRequest::read(body)?;
+    let members = request.pods.iter().map(|pod| Ok(Arc::new(PodFacts::of(&read_pod(pod)?))));
+    let job = Job {
+        min_member: request.min_available.max(0) as usize,
+        members: members.collect::<Result<_>>()?,
+        min_resources: request.min_resources,
+    };
+    Ok(vote_answer(verb, &dispatch::poll_job(gateway, verb, &job, body).await))
+}
+
+fn vote_answer(verb: Verb, vote: &Vote) -> Vec<u8> {
+    let (number, objection) = match vote {
+        Vote::Permit => (1, None),
+        Vote::Abstain => (0, None),
+        Vote::Reject(why) => (-1, Some(why)),
+    };
+    let mut answer = match verb {
+        Verb::JobEnqueueable | Verb::Preemptable | Verb::Reclaimable => json!({"status": number}),
+        Verb::JobReady => json!({"status": objection.is_none()}),
+        Verb::QueueOverused => json!({"overused": objection.is_some()}),
+        _ => json!({}),
+    };
+    if let Some(why) = objection {
+        answer["errorMessage"] = json!(why);
+    }
+    to_json(&answer)
+}
