@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-pub const DEADLINE: Duration = Duration::from_secs(90);
+pub const DEADLINE: Duration = Duration::from_secs(60);
 const INTERVAL: Duration = Duration::from_millis(50);
 
 /// What a probe saw: `true`, `Some` and `Ok` end the wait, and the last `Err` explains a timeout.
