@@ -29,7 +29,7 @@ pub struct Seat {
     pub extender: Box<dyn Extender>,
 }
 
-fn hosting(config: &Config) -> Hosting {
+pub fn hosting(config: &Config) -> Hosting {
     let hosted = config.extenders.iter().filter_map(|extender| match extender.backend {
         Backend::Hosted { kind, strategy } => {
             let resources = extender.managed_resources.iter().map(Into::into).collect();
