@@ -11,9 +11,11 @@ use crate::{allocation::Grant, pool::Pool, request::Request};
 /// Up to this many candidates of low enough priority, every set is considered.
 pub const EXHAUSTIVE_CANDIDATES: usize = 12;
 /// Fit tests to spend on one shortlist, beyond its first answer.
-const TESTS_PER_SHORTLIST: usize = 300;
-/// Fit tests after which no further search starts.
-const TESTS_IN_ALL: usize = 20_000;
+const TESTS_PER_SHORTLIST: usize = 100;
+/// Fit tests after which no further shortlist is tried.
+const TESTS_IN_ALL: usize = 8_000;
+/// Charging this many pods takes about as long as one fit test.
+const CHARGES_PER_TEST: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate<'a> {
@@ -62,13 +64,14 @@ pub fn choose_victims(
     ranked.sort_by_key(|&at| candidates[at].priority);
 
     // Each round admits the candidates of one more priority, starting with the first that could be enough.
-    let enough = search.shortest_prefix(&ranked)?;
+    let cleared = Some(search.without(&ranked)).filter(|cleared| cleared.can_take(request))?;
+    let (enough, _) = search.shortest_prefix(&cleared, &ranked);
     let ends_priority = |end: &usize| {
         ranked.get(*end).is_none_or(|&next| candidates[next].priority > candidates[ranked[end - 1]].priority)
     };
     for end in (enough..=ranked.len()).filter(ends_priority) {
         search.among(&ranked[..end]);
-        if search.best.is_some() || search.tests > TESTS_IN_ALL {
+        if search.best.is_some() || (end >= EXHAUSTIVE_CANDIDATES && search.tests > TESTS_IN_ALL) {
             break;
         }
     }
@@ -86,14 +89,14 @@ impl<A: Fn(&[usize]) -> bool> Search<'_, A> {
             if self.tests > TESTS_IN_ALL {
                 return;
             }
-            let Some(end) = self.shortest_prefix(&order) else { continue };
+            let (end, pool) = self.shortest_prefix(&cleared, &order);
             let shortlist = &order[..end];
             let mut members = shortlist.to_vec();
             members.sort_unstable();
             if !searched.contains(&members) {
                 searched.push(members);
                 let until = self.tests + 2 * end + TESTS_PER_SHORTLIST;
-                self.spare(&self.without(shortlist), shortlist, &mut Vec::new(), until);
+                self.spare(&pool, shortlist, &mut Vec::new(), until);
             }
         }
     }
@@ -107,21 +110,25 @@ impl<A: Fn(&[usize]) -> bool> Search<'_, A> {
         pool
     }
 
-    /// How many of `order` must leave, from its start, for the request to fit. It does not fit with none.
-    fn shortest_prefix(&mut self, order: &[usize]) -> Option<usize> {
-        let ends: Vec<usize> = (1..=order.len()).collect();
-        let too_short = ends.partition_point(|&end| {
-            self.tests += 1;
-            !self.without(&order[..end]).can_take(self.request)
-        });
-        ends.get(too_short).copied()
+    /// How many of `order` must leave, from its start, for the request to fit, and the node once they have.
+    /// It fits on `cleared`, which lacks them all, and does not fit if none leaves.
+    fn shortest_prefix(&mut self, cleared: &Pool, order: &[usize]) -> (usize, Pool) {
+        let (mut too_few, mut enough, mut pool) = (0, order.len(), cleared.clone());
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            match self.keeping(&pool, &order[middle..enough]) {
+                Some(kept) => (enough, pool) = (middle, kept),
+                None => too_few = middle,
+            }
+        }
+        (enough, pool)
     }
 
-    /// The pool with the candidate back on it, if the request still fits.
-    fn keeping(&mut self, pool: &Pool, candidate: usize) -> Option<Pool> {
-        self.tests += 1;
+    /// The pool with these candidates back on it, if the request still fits.
+    fn keeping(&mut self, pool: &Pool, kept: &[usize]) -> Option<Pool> {
+        self.tests += 1 + kept.len() / CHARGES_PER_TEST;
         let mut pool = pool.clone();
-        pool.charge(self.candidates[candidate].grant);
+        kept.iter().for_each(|&at| pool.charge(self.candidates[at].grant));
         pool.can_take(self.request).then_some(pool)
     }
 
@@ -134,7 +141,7 @@ impl<A: Fn(&[usize]) -> bool> Search<'_, A> {
                 self.offer(pool, victims);
                 break;
             };
-            if let Some(kept) = self.keeping(pool, next) {
+            if let Some(kept) = self.keeping(pool, &[next]) {
                 self.spare(&kept, rest, victims, until);
             }
             victims.push(next);
@@ -153,7 +160,7 @@ impl<A: Fn(&[usize]) -> bool> Search<'_, A> {
         };
         cost.victims.sort_unstable();
         if self.best.as_ref().is_none_or(|best| cost < *best)
-            && victims.iter().all(|&victim| self.keeping(pool, victim).is_none())
+            && victims.iter().all(|&victim| self.keeping(pool, &[victim]).is_none())
             && (self.acceptable)(&cost.victims)
         {
             self.best = Some(cost);

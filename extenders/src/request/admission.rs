@@ -109,6 +109,7 @@ pub fn validate(pod: &Pod, hosted: impl Fn(&str) -> bool) -> Result<Vec<String>,
 /// Checks a container that names `gpu` or `gpu.shared` on its own, and returns its number of cards.
 fn container_share(resources: &Resources, hosted: impl Fn(&str) -> bool) -> Result<Option<i64>, RequestError> {
     let fault = |name, problem: &str| RequestError::Field(DeviceKind::Gpu, FieldError::new(name, problem));
+    let zero = |name| fault(name, "must be more than 0; to ask for no GPU, leave the GPU names out");
     let mut asked = Asked::default();
     let mut stands_alone = false;
     for name in SHARE_NAMES.into_iter().filter(|name| hosted(name)) {
@@ -118,10 +119,17 @@ fn container_share(resources: &Resources, hosted: impl Fn(&str) -> bool) -> Resu
         if amount > 0 {
             asked.0.push((name, amount));
         } else if [GPU, GPU_SHARED].contains(&name) {
-            return Err(fault(name, "must be more than 0; leave it out to ask for no GPU"));
+            return Err(zero(name));
         }
     }
-    Ok(if stands_alone { Some(asked.split(DeviceKind::Gpu)?.0) } else { None })
+    if !stands_alone {
+        return Ok(None);
+    }
+    // What `gpu: 0` has become by now.
+    if resources.amount(GPU_MEMORY_RATIO).is_some() && asked.names().eq([GPU_SHARED]) {
+        return Err(zero(GPU_MEMORY_RATIO));
+    }
+    Ok(Some(asked.split(DeviceKind::Gpu)?.0))
 }
 
 fn check_possible(demand: &Demand) -> Result<(), RequestError> {

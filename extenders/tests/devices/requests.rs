@@ -115,7 +115,7 @@ fn containers_share_one_allocation_and_admission_says_so() {
 fn admission_refuses_what_can_never_run() {
     for (pod, expected) in [
         (pod("gpu=101"), "more than 100 a card"),
-        (pod("gpu=0"), "is not a valid request"),
+        (pod("gpu=0"), "must be more than 0"),
         (pod("gpu.shared=0 gpu-memory-ratio=50"), "koordinator.sh/gpu.shared: must be more than 0"),
         (pod("nvidia.com/gpu=65"), "a node has at most 64"),
         (pod("nvidia.com/gpu=9e18"), "a node has at most 64"),
