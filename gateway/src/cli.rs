@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use gateway_config::{Config, ConfigError, Overrides, print};
 
 use crate::{
-    commands::{demo::Demo, serve::Serve},
+    commands::{demo::Demo, serve::Serve, simulate::Simulate},
     telemetry,
 };
 
@@ -29,6 +29,8 @@ enum Command {
     /// Print scheduler settings, CRDs or the config's schema
     #[command(subcommand)]
     Print(Print),
+    /// Replay a trace of pods under one or more configs
+    Simulate(Simulate),
 }
 
 #[derive(Subcommand)]
@@ -83,6 +85,7 @@ impl Cli {
             }
             Command::Print(Print::Crds) => output(print::CRDS),
             Command::Print(Print::Schema) => output(&print::schema()),
+            Command::Simulate(simulate) => simulate.run(),
         }
     }
 }

@@ -1,6 +1,10 @@
 //! Reads Kubernetes objects from YAML or JSON files, such as the output of `kubectl get -o yaml`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use extenders::objects::Object;
 use serde::Deserialize;
@@ -22,12 +26,25 @@ pub struct Manifest {
     pub json: Value,
 }
 
-pub fn read(file: &Path) -> Result<Vec<Manifest>, ManifestError> {
-    let fail = |problem: String| ManifestError { file: file.into(), problem };
-    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_SIZE) {
-        return Err(fail(format!("is larger than the limit of {} GiB", MAX_FILE_SIZE >> 30)));
+impl ManifestError {
+    pub fn new(file: &Path, problem: impl ToString) -> Self {
+        Self { file: file.into(), problem: problem.to_string() }
     }
-    parse(&std::fs::read_to_string(file).map_err(|error| fail(error.to_string()))?).map_err(fail)
+}
+
+pub fn read(file: &Path) -> Result<Vec<Manifest>, ManifestError> {
+    parse(&read_text(file)?).map_err(|problem| ManifestError::new(file, problem))
+}
+
+pub fn read_text(file: &Path) -> Result<String, ManifestError> {
+    let too_large = || ManifestError::new(file, format!("is larger than the limit of {} GiB", MAX_FILE_SIZE >> 30));
+    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_SIZE) {
+        return Err(too_large());
+    }
+    // A pipe has no size to ask for.
+    let text = File::open(file).and_then(|opened| std::io::read_to_string(opened.take(MAX_FILE_SIZE + 1)));
+    let text = text.map_err(|error| ManifestError::new(file, error))?;
+    if text.len() as u64 > MAX_FILE_SIZE { Err(too_large()) } else { Ok(text) }
 }
 
 /// Objects of kinds that we do not use are passed over.
