@@ -16,15 +16,29 @@ use crate::{
 
 const SHARE_NAMES: [&str; 5] = [GPU, GPU_CORE, GPU_MEMORY, GPU_MEMORY_RATIO, GPU_SHARED];
 
-/// One regular container's resources after mutation; None if they stay as they are.
-pub fn expand(resources: &Resources) -> Option<Resources> {
-    if !names_any(resources, &SHARE_NAMES) {
-        return None;
+/// The webhook's mutation of a whole pod.
+pub fn expand_pod(pod: &mut Pod) {
+    // kube-scheduler cannot list a legacy name in `managedResources`, so it would never ask us.
+    for Container { resources, .. } in pod.spec.containers.iter_mut().chain(&mut pod.spec.init_containers) {
+        (resources.requests, resources.limits) =
+            (renamed(&resources.requests, |_| true), renamed(&resources.limits, |_| true));
     }
-    let mut expanded = resources.clone();
-    spell_out(&mut expanded);
-    count_shares(&mut expanded);
-    (expanded != *resources).then_some(expanded)
+    pod.spec.containers.iter_mut().for_each(|container| spell_out(&mut container.resources));
+
+    // Containers share one allocation. Counting a card for each would split it evenly, which can
+    // leave the largest with less on any card than it asked for.
+    let at_most = |name, most| pod.request(name).is_ok_and(|sum| sum <= most);
+    let is_one_card = at_most(GPU_CORE, WHOLE) && at_most(GPU_MEMORY_RATIO, WHOLE) && at_most(GPU_SHARED, 1);
+    let is_counted = pod.spec.containers.iter().any(|container| container.resources.amount(GPU_SHARED).is_some());
+    let sharing = pod.spec.containers.iter_mut().filter(|container| names_any(&container.resources, &SHARE_NAMES));
+    let to_count = if is_one_card { usize::from(!is_counted) } else { usize::MAX };
+    sharing.take(to_count).for_each(|container| count_shares(&mut container.resources));
+}
+
+/// Of both spellings the current one sorts first; reversed, it is the last entry, and wins.
+fn renamed(list: &ResourceList, keep: impl Fn(&str) -> bool) -> ResourceList {
+    let kept: Vec<_> = list.iter().filter(|(name, _)| keep(name)).collect();
+    kept.into_iter().rev().map(|(name, amount)| (kind::current_name(name), amount.clone())).collect()
 }
 
 fn names_any(resources: &Resources, names: &[&str]) -> bool {
@@ -57,11 +71,7 @@ fn count_shares(resources: &mut Resources) {
 /// The webhook leaves init containers alone, so after it one of them may say `gpu: 50` beside an expanded
 /// container. That is one request in two spellings, not an invalid combination.
 pub(super) fn in_one_style(pod: &Pod, is_ours: impl Fn(&str) -> bool) -> Pod {
-    let ours = |list: &ResourceList| -> ResourceList {
-        // Of both spellings the current one sorts first; reversed, it is the last entry, and wins.
-        let named: Vec<_> = list.iter().filter(|(name, _)| is_ours(name)).collect();
-        named.into_iter().rev().map(|(name, amount)| (kind::current_name(name), amount.clone())).collect()
-    };
+    let ours = |list: &ResourceList| renamed(list, &is_ours);
     let narrowed = |container: &Container| {
         let mut narrowed = Container::default();
         narrowed.restart_policy.clone_from(&container.restart_policy);

@@ -21,10 +21,10 @@ fn wants(pod: Pod) -> String {
 
 fn mutated(pod: Value) -> Pod {
     let mut pod: Pod = read(pod);
-    for container in &mut pod.spec.containers {
-        container.resources = admission::expand(&container.resources).unwrap_or(container.resources.clone());
-        assert_eq!(admission::expand(&container.resources), None, "a second pass must change nothing");
-    }
+    admission::expand_pod(&mut pod);
+    let once = format!("{pod:?}");
+    admission::expand_pod(&mut pod);
+    assert_eq!(format!("{pod:?}"), once, "a second pass must change nothing");
     pod
 }
 
@@ -107,8 +107,9 @@ fn init_containers_peak_and_sidecars_add_with_or_without_the_webhook() {
 fn containers_share_one_allocation_and_admission_says_so() {
     let pod = staged(&[container("cpu=1")], &["cpu=1", "gpu-memory=2Gi", "gpu-memory=6Gi"]);
     assert_eq!(wants(read(pod.clone())), "8Gi of a card");
-    let warning = "2 containers ask for GPU shares, and all use one allocation: 4Gi of each of 2 cards";
-    assert_eq!(admit(pod).unwrap(), [warning]);
+    assert_eq!(wants(mutated(pod)), "8Gi of a card");
+    let warning = "2 containers ask for GPU shares, and all use one allocation: 60% of each of 2 cards";
+    assert_eq!(admit(staged(&[], &["gpu=50", "gpu=70"])).unwrap(), [warning]);
 }
 
 #[test]

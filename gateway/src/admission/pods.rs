@@ -8,7 +8,7 @@ use extenders::{
     objects::Pod,
     request::{
         Request as DeviceRequest,
-        admission::{expand, validate},
+        admission::{expand_pod, validate},
     },
 };
 use gateway_config::Config;
@@ -65,11 +65,18 @@ fn admit(gateway: &Gateway, mut pod: Pod) -> Result<Admitted, String> {
 }
 
 fn expand_containers(pod: &mut Pod, admitted: &mut Admitted) {
-    for (at, container) in pod.spec.containers.iter_mut().enumerate() {
-        let Some(expanded) = expand(&container.resources) else { continue };
-        admitted.set(&format!("/spec/containers/{at}/resources/requests"), &expanded.requests);
-        admitted.set(&format!("/spec/containers/{at}/resources/limits"), &expanded.limits);
-        container.resources = expanded;
+    let written = pod.spec.clone();
+    expand_pod(pod);
+    let lists = [
+        ("containers", &written.containers, &pod.spec.containers),
+        ("initContainers", &written.init_containers, &pod.spec.init_containers),
+    ];
+    for (list, written, expanded) in lists {
+        let changed = written.iter().zip(expanded).enumerate().filter(|(_, (old, new))| old.resources != new.resources);
+        for (at, (_, container)) in changed {
+            admitted.set(&format!("/spec/{list}/{at}/resources/requests"), &container.resources.requests);
+            admitted.set(&format!("/spec/{list}/{at}/resources/limits"), &container.resources.limits);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use extenders::{kind::GPU_SHARED, ledger::PodFacts, objects::Pod, quantity::Quantity, request::admission::expand};
+use extenders::{kind::GPU_SHARED, ledger::PodFacts, objects::Pod, quantity::Quantity, request::admission::expand_pod};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -34,9 +34,7 @@ impl Status {
     pub fn schedule(&mut self, node: &str, template: &Pod) {
         // Owners are expanded at admission, and `allocated` is summed from their names.
         let mut expanded = template.clone();
-        for container in &mut expanded.spec.containers {
-            container.resources = expand(&container.resources).unwrap_or_else(|| container.resources.clone());
-        }
+        expand_pod(&mut expanded);
         let is_named = |name: &&str| *name != GPU_SHARED || template.resource_names().any(|named| named == GPU_SHARED);
         let amounts =
             expanded.resource_names().filter(is_named).filter_map(|name| Some((name, expanded.request(name).ok()?)));
