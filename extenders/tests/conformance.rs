@@ -65,10 +65,8 @@ fn check_request(case: &Value) -> Result<()> {
 
 fn check_webhook(case: &Value) -> Result<()> {
     let mut pod = pod_with_limits(&case["limits"])?;
-    let resources = &mut pod.spec.containers[0].resources;
-    if let Some(expanded) = admission::expand(resources) {
-        *resources = expanded;
-    }
+    admission::expand_pod(&mut pod);
+    let resources = &pod.spec.containers[0].resources;
     let expected = values(&read(&case["expect"]["limitsAfter"])?)?;
     ensure!(values(&resources.limits)? == expected && values(&resources.requests)? == expected, "got {resources:?}");
 
@@ -112,7 +110,8 @@ fn normalized(mut allocation: Value) -> Result<Value> {
 fn check_allocation(case: &Value) -> Result<()> {
     let (pool, expect) = (pool_of(case)?, &case["expect"]);
     let request = Request::of(&read(&case["pod"])?, |_| true)?.context("the pod asks for no device")?;
-    let outcome = pool.allocate(&request, &read::<Strategy>(&case["scoringStrategy"])?);
+    let outcome = pool
+        .allocate(&request, &read::<Option<Strategy>>(&case["scoringStrategy"])?.unwrap_or(Strategy::LeastAllocated));
     ensure!(pool.fits(&request).is_ok() == outcome.is_ok(), "filter and allocation disagree");
 
     // Koordinator refuses this node after trying one set of cards.

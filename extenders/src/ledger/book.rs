@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use crate::{
     refusal::Refusal,
     request::Request,
     reservation::Reservation,
+    strategy::least_fragmentation::{ClassId, Stock},
 };
 
 /// How sure it is that a pod will run on a node, from least to most.
@@ -52,6 +53,8 @@ pub(super) struct NodeBook {
     with_plans: Option<Box<Devices>>,
     /// CPU, memory and pod slots left after every claim.
     pub spare: Load,
+    pub class: ClassId,
+    stock: OnceLock<Option<Stock>>,
 }
 
 #[derive(Clone, Default)]
@@ -108,6 +111,16 @@ impl NodeBook {
         let has_plans = self.claims.iter().any(|claim| claim.stage == Stage::Planned);
         self.with_plans = has_plans.then(|| Box::new(self.devices(|_| true)));
         self.spare = self.spare_after(|_| true);
+        self.stock.take();
+    }
+
+    /// What is left for the packer to value, with every claim and plan counted.
+    pub fn stock(&self) -> Option<&Stock> {
+        self.stock.get_or_init(|| self.stock_of(self.planned(), self.spare)).as_ref()
+    }
+
+    pub fn stock_of(&self, devices: &Devices, spare: Load) -> Option<Stock> {
+        if let Devices::Open(pool) = devices { Some(Stock::of(pool, self.class, spare)) } else { None }
     }
 
     /// The node's devices with only the selected claims charged.

@@ -6,7 +6,7 @@ use super::{
     Applicant, Ledger, NodeIndex, PodEntry, Rejection, Stage,
     book::{Claim, NodeBook, without_device},
 };
-use crate::{allocation::Grant, request::Request};
+use crate::allocation::Grant;
 
 pub(super) struct SoftClaim {
     pub node: NodeIndex,
@@ -166,25 +166,17 @@ impl Ledger {
         if let Some(earlier) = earlier_grant(book, applicant).filter(|grant| pool.admits(request, grant)) {
             return Ok(Some(earlier.clone()));
         }
+        let judge = self.judge(applicant);
+        let is_present = |stage: &Stage| {
+            book.claims.iter().any(|claim| claim.stage == *stage && claim.pod.uid != applicant.facts.uid)
+        };
+        let around_softer_claims = |stage| {
+            let grant = judge.allocate(book, devices_from(stage).pool_for(request).ok()??, request).ok()?;
+            pool.admits(request, &grant).then_some(grant)
+        };
         let softer = [Stage::Planned, Stage::Tentative].into_iter().filter(|stage| *stage < firmness);
-        for stage in softer.filter(|stage| book.claims.iter().any(|claim| claim.stage == *stage)) {
-            if let Some(grant) = self.allocate_if_admitted(book, &devices_from(stage), pool, applicant, request) {
-                return Ok(Some(grant));
-            }
-        }
-        self.allocate(book, pool, applicant, request).map(Some).map_err(Rejection::Devices)
-    }
-
-    fn allocate_if_admitted(
-        &self,
-        book: &NodeBook,
-        crowded: &super::book::Devices,
-        required: &crate::pool::Pool,
-        applicant: &Applicant,
-        request: &Request,
-    ) -> Option<Grant> {
-        let grant = self.allocate(book, crowded.pool_for(request).ok()??, applicant, request).ok()?;
-        required.admits(request, &grant).then_some(grant)
+        let grant = softer.filter(is_present).find_map(around_softer_claims);
+        grant.map_or_else(|| judge.allocate(book, pool, request), Ok).map(Some).map_err(Rejection::Devices)
     }
 
     pub(super) fn set_firm(&mut self, node: &str, claim: Claim) {

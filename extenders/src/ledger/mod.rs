@@ -33,6 +33,7 @@ use crate::{
     inventory::Inventory,
     objects::{Node, ObjectKind, Pod, Text},
     reservation::Reservation,
+    strategy::least_fragmentation::Packer,
 };
 
 /// A position in `Ledger::books`. Positions of removed nodes are reused.
@@ -56,6 +57,8 @@ pub struct Ledger {
     listing: HashMap<ObjectKind, HashSet<Text>>,
     watched_pod_version: u64,
     last_bind_version: u64,
+    packer: Packer,
+    largest: scoring::Largest,
     openings: u64,
     inventory_changes: u64,
 }
@@ -80,6 +83,7 @@ impl Ledger {
     /// Changes how new pods are placed. What is held stays as it is.
     pub fn set_hosting(&mut self, hosting: Arc<Hosting>) {
         self.hosting = hosting;
+        self.reprice();
     }
 
     /// A verdict for each node, counting tentative placements but not plans.

@@ -53,6 +53,7 @@ impl Ledger {
             }
         }
         self.listed.insert(kind);
+        self.reprice();
     }
 
     pub fn apply(&mut self, object: Object) {
@@ -92,7 +93,11 @@ impl Ledger {
         if !pod.is_bound() && (was_bound || self.pending.get(uid).is_some_and(is_older)) {
             return;
         }
+        let is_new = !self.pods.contains_key(uid);
         let facts = self.keep_facts(PodFacts::of(&pod));
+        if is_new {
+            self.learn_shape(&pod, &facts);
+        }
         if pod.is_bound() {
             if !was_bound {
                 self.last_bind_version = self.last_bind_version.max(pod.metadata.version());
@@ -155,6 +160,7 @@ impl Ledger {
             book.allocatable = Load::allocatable(&node.status.allocatable);
             book.node = Some(Arc::new(node));
         });
+        self.classify(index);
         self.inventory_changes += 1;
         self.openings += 1;
     }
@@ -163,6 +169,7 @@ impl Ledger {
         let inventory = Inventory::parse(&device.metadata, &device.spec).map(Arc::new);
         let index = self.open_book(&device.metadata.name);
         self.edit(index, |book| book.inventory = Some(inventory));
+        self.classify(index);
         self.inventory_changes += 1;
         self.openings += 1;
     }

@@ -12,9 +12,10 @@ use crate::{kind::DeviceKind, objects::Text};
 impl Ledger {
     /// The best node once every claim and plan is counted. The first of equals wins.
     pub fn best_node(&self, applicant: &Applicant) -> Option<&Text> {
+        let judge = self.judge(applicant);
         let mut best: Option<(Merit, &NodeBook)> = None;
         for book in self.books.iter().filter(|book| book.spare.covers(applicant.facts.load)) {
-            let Some(merit) = self.merit(book, book.planned(), applicant) else { continue };
+            let Some(merit) = judge.merit(book) else { continue };
             // The scheduler's rules cost more than a score, so only a new best is put to them.
             if best.is_none_or(|(best, _)| merit > best) && book.suits(applicant) {
                 best = Some((merit, book));

@@ -1,5 +1,7 @@
 //! How a node and its devices are chosen among those that fit.
 
+pub(crate) mod least_fragmentation;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +14,10 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
-    /// Spread: prefer the emptiest node and device.
+    /// Learn from the pods seen so far, and leave what is free most useful to those to come.
     #[default]
+    LeastFragmentation,
+    /// Spread: prefer the emptiest node and device.
     LeastAllocated,
     /// Pack: prefer the fullest node and device.
     MostAllocated,
@@ -38,6 +42,7 @@ const SCORED: [Dimension; 3] = [Dimension::Memory, Dimension::Ratio, Dimension::
 
 impl Strategy {
     /// From 0 to 100, on the node's totals for one kind of device once the request is placed.
+    /// For cards, the ledger has better ways to score `BestFit` and `LeastFragmentation`.
     pub fn node_score(self, pool: &Pool, request: &Request, kind: DeviceKind) -> f32 {
         let Some(demand) = request.demand(kind) else { return 0.0 };
         let (total, free) = (pool.capacity(kind), pool.unreserved(kind));
@@ -50,7 +55,7 @@ impl Strategy {
         match self {
             Self::LeastAllocated => 100.0 * left,
             Self::MostAllocated => 100.0 * (1.0 - left),
-            Self::BestFit => 100.0 / (1.0 + left * percent as f32 / WHOLE as f32),
+            Self::BestFit | Self::LeastFragmentation => 100.0 / (1.0 + left * percent as f32 / WHOLE as f32),
         }
     }
 }
@@ -67,7 +72,9 @@ impl Ranking for Strategy {
             Self::LeastAllocated => mean_percent(left),
             Self::MostAllocated => mean_percent(total.minus(&left)),
             // Bytes decide; compute only breaks ties.
-            Self::BestFit => -left.memory.max(left.ratio).max(left.rdma).saturating_mul(128).saturating_add(left.core),
+            Self::BestFit | Self::LeastFragmentation => {
+                -left.memory.max(left.ratio).max(left.rdma).saturating_mul(128).saturating_add(left.core)
+            }
         }
     }
 }

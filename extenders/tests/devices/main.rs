@@ -1,7 +1,12 @@
-//! One node's device logic, through the crate's public interface.
+//! Device logic and the ledger, through the crate's public interface.
 
+mod cluster;
+mod expansion;
 mod formats;
+mod ledger;
+mod ledger_properties;
 mod model;
+mod packing;
 mod placement;
 mod preemption;
 mod properties;
