@@ -96,8 +96,14 @@ async fn inject(fault: Fault, plane: &mut ControlPlane, replicas: &mut Replicas,
                 [("bind", Behaviour::ActThenHang), ("bind", Behaviour::Hang), ("filter", Behaviour::Hang)]
             {
                 remote.set(verb, behaviour);
+                // The batch may have no pod left for the remote, and a hang that nobody meets proves nothing.
+                let calls = remote.calls(verb).len();
+                let create = async || plane.api.try_create(pod("caught").gib(1).asks(FPGA, 1)).await;
+                eventually("a pod for the remote is created", create).await;
+                eventually("a call hangs", async || remote.calls(verb).len() > calls).await;
                 tokio::time::sleep(A_WHILE).await;
                 remote.set(verb, Behaviour::Accept);
+                plane.api.delete(&pod_path("caught")).await;
             }
         }
     }

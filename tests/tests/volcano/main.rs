@@ -38,16 +38,19 @@ release!(old, crate::Volcano::Old);
 #[ignore = "needs KUBEBUILDER_ASSETS and VOLCANO_BIN"]
 async fn newest_binds_a_nominated_pod_without_scanning_other_nodes() {
     let cluster = Cluster::start(machines(8, 1)).await;
-    let observer = cluster.mock().await;
-    let gateway = cluster.gateway(hosted_and([observer.volcano_entry(MEMORY, json!({"bindTaskVerb": null}))])).await;
+    let gateway = cluster.gateway(json!({})).await;
     cluster.api.create_all(gang("job", 1, |pod| pod.gib(8))).await;
     let nominated = cluster.api.ungated("job-0").await["status"]["nominatedNodeName"].take();
-    let asked_before = observer.calls("predicate").len();
     let _volcano = cluster.volcano(Volcano::Newest, &gateway).await;
 
     assert_eq!(cluster.api.bound("job-0").await["spec"]["nodeName"], nominated);
-    let asked = observer.calls("predicate").split_off(asked_before);
-    assert!(!asked.is_empty() && asked.iter().all(|call| call.nodes == [text(&nominated)]), "{asked:?}");
+    let metrics = gateway.caller.get("/metrics").await.unwrap();
+    let calls = |verb: &str| {
+        let counts =
+            metrics.lines().filter(|line| line.contains("request_duration_seconds_count") && line.contains(verb));
+        counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum::<u32>()
+    };
+    assert_eq!((calls("predicate"), calls("prioritize")), (1, 0), "{metrics}");
     cluster.checker.assert_clean().await;
 }
 
