@@ -39,9 +39,14 @@ pub async fn mark(gateway: Arc<Gateway>) {
 pub async fn wake(gateway: Arc<Gateway>) {
     loop {
         next_round(&gateway).await;
-        let openings = gateway.ledger.read().openings();
         let is_due = |parked: &Parked| parked.retry_at.is_some_and(|at| Instant::now() >= at);
         let mut parked = gateway.notes.parked();
+        let openings = {
+            let ledger = gateway.ledger.read();
+            // A pod that our watch has not shown yet stays parked until it has.
+            parked.retain(|(uid, _)| ledger.pending_pod(uid).is_some());
+            ledger.openings()
+        };
         parked.retain(|(_, parked)| parked.openings != openings || is_due(parked));
         parked.sort_by_key(|(_, parked)| parked.openings);
 
@@ -52,7 +57,11 @@ pub async fn wake(gateway: Arc<Gateway>) {
             }
             let wakes = is_due(&parked) || has_room(&gateway, &uid);
             gateway.notes.set_parked(&uid, (!wakes).then_some(Parked { openings, ..parked }));
-            writes.extend(wakes.then(|| annotate(&gateway, uid, TOUCHED, touch_value())));
+            let gateway = &gateway;
+            writes.extend(wakes.then_some(async move {
+                let touched = annotate(gateway, uid.clone(), TOUCHED, touch_value()).await;
+                touched.inspect_err(|_| gateway.notes.set_parked(&uid, Some(parked)))
+            }));
         }
         write_all("wake a waiting pod", writes).await;
     }

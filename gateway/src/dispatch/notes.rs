@@ -122,9 +122,12 @@ impl Notes {
         }
     }
 
-    /// A note on a pod that is not known to be pending lasts briefly, since our watch may just be late.
+    /// A note on a pod that is not known to be pending still lasts a while, since our watch may be late.
     pub fn expire(&self, now: Instant, is_pending: impl Fn(&str) -> bool) {
-        self.notes.lock().retain(|uid, note| now < note.updated + if is_pending(uid) { KEEP_FOR } else { STEER_FOR });
+        self.notes.lock().retain(|uid, note| {
+            now < note.updated + STEER_FOR
+                || (now < note.updated + KEEP_FOR && (note.parked.is_some() || is_pending(uid)))
+        });
     }
 
     fn edit<T>(&self, uid: &Arc<str>, change: impl FnOnce(&mut Note) -> T) -> T {
