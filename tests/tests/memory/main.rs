@@ -1,0 +1,17 @@
+//! The real binary serving an in-memory cluster, seen only through its command line and HTTP.
+
+mod auth;
+mod bad_input;
+mod commands;
+mod commit;
+mod conformance;
+mod devices;
+mod dialects;
+mod failures;
+mod fuzz;
+mod gangs;
+mod lifecycle;
+mod merging;
+mod recorded;
+mod support;
+mod tls;
