@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use gateway_config::{Config, ConfigError, Overrides, print};
 
 use crate::{
-    commands::{demo::Demo, serve::Serve, simulate::Simulate},
+    commands::{demo::Demo, explain::Explain, inspect::Inspect, serve::Serve, simulate::Simulate},
     telemetry,
 };
 
@@ -29,6 +29,10 @@ enum Command {
     /// Print scheduler settings, CRDs or the config's schema
     #[command(subcommand)]
     Print(Print),
+    /// Show each card, NIC and Reservation of a running gateway, with its pods
+    Inspect(Inspect),
+    /// Say why a pod is pending
+    Explain(Explain),
     /// Replay a trace of pods under one or more configs
     Simulate(Simulate),
 }
@@ -85,6 +89,8 @@ impl Cli {
             }
             Command::Print(Print::Crds) => output(print::CRDS),
             Command::Print(Print::Schema) => output(&print::schema()),
+            Command::Inspect(inspect) => run_async("warn", inspect.run()),
+            Command::Explain(explain) => run_async("warn", explain.run()),
             Command::Simulate(simulate) => simulate.run(),
         }
     }

@@ -1,25 +1,42 @@
 //! Why a pod is waiting, by extender and cause. Nothing is reserved or remembered.
 
-use extenders::objects::Text;
+use std::{collections::BTreeMap, sync::Arc};
+
+use extenders::{
+    kind::DeviceKind,
+    ledger::{ClaimReport, PodFacts},
+    objects::Text,
+};
 use gateway_config::Protocol;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{ClusterError, PodRef},
+    cluster::{ClusterError, PodDocument, PodRef},
     dispatch::{self, Call, Denial, NodeRef, Outlook},
     gateway::Gateway,
+    survey,
 };
 
 const SAMPLE_NODES: usize = 5;
+/// A remote may word its refusal differently for every node.
+const REASONS_PER_CAUSE: usize = 5;
+const SCHEDULER: &str = "scheduler";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub pod: String,
+    /// Its extended resources.
+    pub asks: BTreeMap<Text, i64>,
     pub bound_to: Option<Text>,
+    /// The minors that a bound pod holds.
+    pub devices: BTreeMap<DeviceKind, Vec<u32>>,
+    pub scheduling_gates: Vec<Text>,
     pub fitting_nodes: usize,
     pub sample_fitting: Vec<Text>,
     pub obstacles: Vec<Obstacle>,
+    /// None when no scheduler has asked about the pod lately.
+    pub seconds_since_asked: Option<u64>,
     /// The last thing that we told a scheduler about the pod, if it was a refusal.
     pub last_refusal: Option<String>,
 }
@@ -36,70 +53,132 @@ pub struct Obstacle {
     pub sample_nodes: Vec<Text>,
 }
 
-pub async fn explain(gateway: &Gateway, target: &PodRef) -> Result<Explanation, ClusterError> {
-    let found = gateway.cluster.read_pod(target).await?;
-    let mut explanation = Explanation {
-        pod: target.to_string(),
-        bound_to: Some(found.pod.spec.node_name.clone()).filter(|node| !node.is_empty()),
-        fitting_nodes: 0,
-        sample_fitting: Vec::new(),
-        obstacles: Vec::new(),
-        last_refusal: gateway.notes.last_denial(&found.pod.metadata.uid).map(|denial| denial.reason.clone()),
-    };
-    if explanation.bound_to.is_some() {
-        return Ok(explanation);
-    }
+/// The nodes refused in the same words.
+struct Group<'a> {
+    denial: Arc<Denial>,
+    nodes: Vec<&'a str>,
+}
 
-    let is_volcanos =
-        gateway.roster().config.volcano.scheduler_names.iter().any(|name| *name == found.pod.spec.scheduler_name);
-    let call =
-        Call::new(gateway, if is_volcanos { Protocol::Volcano } else { Protocol::Kube }, found.pod, &found.json, &[]);
-    let mut names: Vec<Text> = gateway.ledger.read().node_names().cloned().collect();
-    names.sort();
+pub async fn explain(gateway: &Gateway, target: &PodRef) -> Result<Explanation, ClusterError> {
+    let found = match gateway.cluster.read_pod(target).await {
+        // Such a cluster keeps a bound pod in the ledger only.
+        Err(ClusterError::NotFound(_)) if gateway.cluster.is_in_memory() => {
+            let missing = || ClusterError::NotFound(format!("no pod is named {target}"));
+            let (facts, node) = find_in_ledger(gateway, target).ok_or_else(missing)?;
+            return Ok(of_bound(gateway, &facts, node));
+        }
+        found => found?,
+    };
+    if found.pod.is_bound() {
+        return Ok(of_bound(gateway, &PodFacts::of(&found.pod), found.pod.spec.node_name.clone()));
+    }
+    Ok(of_pending(gateway, found).await)
+}
+
+fn find_in_ledger(gateway: &Gateway, target: &PodRef) -> Option<(Arc<PodFacts>, Text)> {
+    let is_target = |facts: &&Arc<PodFacts>| facts.name == target.name && facts.namespace == target.namespace;
+    survey::node_names(gateway).into_iter().find_map(|node| {
+        let facts = gateway.ledger.read().pods_on(&node).map(|(facts, ..)| facts).find(is_target).cloned();
+        Some((facts?, node))
+    })
+}
+
+fn of_bound(gateway: &Gateway, facts: &PodFacts, node: Text) -> Explanation {
+    let explanation = Explanation::about(facts);
+    let mut claims = gateway.ledger.read().report(&node).into_iter().flat_map(|report| report.pods);
+    let devices = claims.find(|claim| claim.pod == explanation.pod).map(|ClaimReport { minors, .. }| minors);
+    Explanation { bound_to: Some(node), devices: devices.unwrap_or_default(), ..explanation }
+}
+
+async fn of_pending(gateway: &Gateway, PodDocument { pod, json }: PodDocument) -> Explanation {
+    let is_volcanos = gateway.roster().config.volcano.scheduler_names.iter().any(|it| *it == pod.spec.scheduler_name);
+    let call = Call::new(gateway, if is_volcanos { Protocol::Volcano } else { Protocol::Kube }, pod, &json, &[]);
+    let names = survey::node_names(gateway);
+
     // Nodes that the scheduler would never offer must not supply the best on offer.
-    let mut offered = Vec::new();
+    let (mut offered, mut groups, mut fitting) = (Vec::new(), Vec::new(), Vec::new());
     for name in &names {
-        let objection = gateway.ledger.read().scheduler_objection(&call.applicant, name);
-        match objection {
-            Some(why) => explanation.count(name, &Denial::new("scheduler", "scheduler", Outlook::Full, why)),
+        match gateway.ledger.read().scheduler_objection(&call.applicant, name) {
+            Some(why) => group(&mut groups, name, Denial::new(SCHEDULER, SCHEDULER, Outlook::Full, why)),
             None => offered.push(NodeRef { name, json: None }),
         }
     }
-    for (node, verdict) in offered.iter().zip(dispatch::rehearse(&Call { nodes: &offered, ..call }).await) {
+    let call = Call { nodes: &offered, ..call };
+    for (node, verdict) in offered.iter().zip(dispatch::rehearse(&call).await) {
         match verdict {
-            Some(denial) => explanation.count(node.name, &denial),
-            None => add_node(&mut explanation.fitting_nodes, &mut explanation.sample_fitting, node.name),
+            Some(denial) => group(&mut groups, node.name, denial),
+            None => fitting.push(node.name),
         }
     }
-    explanation.obstacles.sort_by_key(|obstacle| std::cmp::Reverse(obstacle.nodes));
-    Ok(explanation)
+    // What evictions or patience could mend comes first.
+    groups.sort_by_key(|it| (it.denial.cause == SCHEDULER, it.denial.is_unresolvable(), usize::MAX - it.nodes.len()));
+
+    Explanation {
+        scheduling_gates: call.applicant.pod.spec.scheduling_gates.iter().map(|gate| gate.name.clone()).collect(),
+        fitting_nodes: fitting.len(),
+        sample_fitting: sample(&fitting),
+        obstacles: groups.iter().map(|group| group.obstacle(&call)).collect(),
+        seconds_since_asked: gateway.notes.last_asked(call.uid()).map(|asked| asked.elapsed().as_secs()),
+        last_refusal: gateway.notes.last_denial(call.uid()).map(|denial| denial.reason.clone()),
+        ..Explanation::about(&call.applicant.facts)
+    }
+}
+
+fn group<'a>(groups: &mut Vec<Group<'a>>, node: &'a str, mut denial: Arc<Denial>) {
+    let is_akin = |a: &Denial, b: &Denial| (&a.extender, a.cause, a.outlook) == (&b.extender, b.cause, b.outlook);
+    let find = |groups: &[Group], denial: &Denial| {
+        groups.iter().position(|group| is_akin(&group.denial, denial) && group.denial.reason == denial.reason)
+    };
+    let kin = groups.iter().filter(|group| is_akin(&group.denial, &denial)).count();
+    if kin >= REASONS_PER_CAUSE && find(groups, &denial).is_none() {
+        denial = Denial::new(&denial.extender, denial.cause, denial.outlook, "other reasons");
+    }
+    match find(groups, &denial) {
+        Some(at) => groups[at].nodes.push(node),
+        None => groups.push(Group { denial, nodes: vec![node] }),
+    }
+}
+
+fn sample(nodes: &[&str]) -> Vec<Text> {
+    nodes.iter().take(SAMPLE_NODES).map(|&node| node.into()).collect()
+}
+
+impl Group<'_> {
+    fn obstacle(&self, call: &Call) -> Obstacle {
+        let Denial { extender, cause, reason, .. } = &*self.denial;
+        let as_given = || reason.strip_prefix(&format!("{extender}: ")).unwrap_or(reason).to_owned();
+        Obstacle {
+            extender: extender.clone(),
+            cause: (*cause).into(),
+            unresolvable: self.denial.is_unresolvable(),
+            reason: self.best_on_offer(call).unwrap_or_else(as_given),
+            nodes: self.nodes.len(),
+            sample_nodes: sample(&self.nodes),
+        }
+    }
+
+    /// A hosted extender's reason for the node that came closest, with that node named.
+    fn best_on_offer(&self, call: &Call) -> Option<String> {
+        let request = call.applicant.request.as_ref()?;
+        let kind = DeviceKind::ALL.into_iter().find(|kind| kind.extender() == self.denial.extender)?;
+        let ledger = call.gateway.ledger.read();
+        let rejections = ledger.check(&call.applicant, self.nodes.iter().copied()).zip(&self.nodes);
+        let rejections = rejections.filter_map(|(outcome, node)| Some((outcome.err()?, node)));
+        let (closest, node) = rejections
+            .filter(|(rejection, _)| rejection.cause() == self.denial.cause)
+            .min_by_key(|(rejection, _)| u32::MAX - rejection.closeness())?;
+        let (reason, noun) = (closest.describe(request), kind.noun());
+        Some(match reason.split_once(&format!(", on {noun} ")) {
+            Some((shortage, minor)) => format!("{shortage}, on {node} {noun} {minor}"),
+            None if self.nodes.len() > 1 => format!("{reason} (at best, on {node})"),
+            None => reason,
+        })
+    }
 }
 
 impl Explanation {
-    fn count(&mut self, node: &str, denial: &Denial) {
-        let reason =
-            denial.reason.strip_prefix(denial.extender.as_str()).unwrap_or(&denial.reason).trim_start_matches(": ");
-        let known = self
-            .obstacles
-            .iter()
-            .position(|obstacle| obstacle.extender == denial.extender && obstacle.reason == reason);
-        let at = known.unwrap_or_else(|| {
-            self.obstacles.push(Obstacle {
-                extender: denial.extender.clone(),
-                cause: denial.cause.into(),
-                unresolvable: denial.is_unresolvable(),
-                reason: reason.into(),
-                nodes: 0,
-                sample_nodes: Vec::new(),
-            });
-            self.obstacles.len() - 1
-        });
-        let obstacle = &mut self.obstacles[at];
-        add_node(&mut obstacle.nodes, &mut obstacle.sample_nodes, node);
+    fn about(facts: &PodFacts) -> Self {
+        let asks = facts.extended.iter().cloned().collect();
+        Self { pod: format!("{}/{}", facts.namespace, facts.name), asks, ..Self::default() }
     }
-}
-
-fn add_node(count: &mut usize, sample: &mut Vec<Text>, node: &str) {
-    *count += 1;
-    sample.extend((sample.len() < SAMPLE_NODES).then(|| node.into()));
 }

@@ -19,8 +19,10 @@ mod reload;
 mod remote;
 mod server;
 mod simulate;
+mod survey;
 mod telemetry;
 mod tls;
+mod views;
 mod wire;
 
 use std::process::ExitCode;
@@ -34,7 +36,7 @@ pub fn main() -> ExitCode {
     match cli::Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", commands::printable(line)));
             ExitCode::FAILURE
         }
     }

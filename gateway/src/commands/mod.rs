@@ -1,10 +1,16 @@
 //! One module for each command that does more than print a function's result.
 
+mod client;
 pub mod demo;
+pub mod explain;
+pub mod inspect;
 pub mod serve;
 pub mod simulate;
 
 use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::{cli::output, views::Listing};
 
 /// A borderless table, the way kubectl prints them.
 pub fn table<'a>(
@@ -20,12 +26,27 @@ pub fn table<'a>(
     table.trim_fmt()
 }
 
+/// None when it has no rows.
+fn listing(Listing { header, rows }: Listing) -> Option<String> {
+    (!rows.is_empty()).then(|| table(header.iter().copied(), rows))
+}
+
+fn output_json(value: &impl Serialize) -> anyhow::Result<()> {
+    // JSON escapes line ends inside strings by itself, but not every character that a terminal obeys.
+    let json = serde_json::to_string_pretty(value)?;
+    output(&escaped(&json, |c| if c == '\n' { c.into() } else { format!("\\u{:04x}", u32::from(c)) }))
+}
+
 /// Spells out the characters that would move a terminal's cursor or reorder its text.
 pub fn printable(text: &str) -> String {
+    escaped(text, |character| character.escape_default().collect())
+}
+
+fn escaped(text: &str, escape: fn(char) -> String) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(character.escape_default());
+            shown += &escape(character);
         } else {
             shown.push(character);
         }

@@ -8,7 +8,7 @@ use extenders::kind::DeviceKind;
 use gateway_config::{Config, Overrides};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{printable, table};
+use super::{output_json, printable, table};
 use crate::{
     cli::output,
     dispatch,
@@ -77,7 +77,7 @@ impl Simulate {
 
         // The figures come first, so that a long run is not lost to a file that cannot be written.
         if self.json {
-            output(&serde_json::to_string_pretty(&comparison)?)?;
+            output_json(&comparison)?;
         } else {
             let header = ["MEASURE"].into_iter().chain(candidates.iter().map(|candidate| candidate.name.as_str()));
             let notes: String = comparison.notes.iter().map(|note| printable(note) + "\n").collect();

@@ -75,7 +75,7 @@ impl Endpoint {
 
     /// Only the leader knows what is in flight.
     pub fn belongs_to_leader(self) -> bool {
-        self.is_commit() || matches!(self, Self::Scheduler(_, Some(_)) | Self::Api)
+        self.is_commit() || matches!(self, Self::Scheduler(_, Some(_)) | Self::Api | Self::Page)
     }
 
     pub fn takes_body(self) -> bool {

@@ -6,6 +6,7 @@ mod body;
 mod endpoint;
 mod forward;
 mod listen;
+mod page;
 mod respond;
 mod route;
 

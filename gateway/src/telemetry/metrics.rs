@@ -1,19 +1,26 @@
-//! Prometheus metrics. Every label comes from a fixed set or from the config.
+//! Prometheus metrics. Every label here comes from a fixed set or from the config, and none is allocated.
 
 use std::{
     borrow::Cow,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
+use arc_swap::ArcSwapOption;
 use gateway_config::Verb;
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram, Meter, MeterProvider},
 };
 use opentelemetry_sdk::metrics::SdkMeterProvider;
+use parking_lot::Mutex;
 use prometheus::{Registry, TextEncoder};
+use smallvec::SmallVec;
 
+use super::{
+    gauges::{self, Census},
+    health::{Health, Records},
+};
 use crate::{
     dispatch::{Denial, Verdict},
     gateway::Gateway,
@@ -33,6 +40,11 @@ pub struct Metrics {
     commits: Counter<u64>,
     nominations: Counter<u64>,
     reloads: Counter<u64>,
+    extenders: Records,
+    gateway: OnceLock<Weak<Gateway>>,
+    census: Arc<ArcSwapOption<Census>>,
+    /// Two scrapes at once would each take some of the other's readings.
+    scraping: Mutex<()>,
     /// Instruments stop recording once it is dropped.
     _provider: SdkMeterProvider,
 }
@@ -44,14 +56,14 @@ impl Metrics {
             opentelemetry_prometheus::exporter().with_registry(registry.clone()).with_namespace("extender_gateway");
         // Building fails only on a name clash, which a new registry cannot have.
         let exporter = exporter.without_target_info().scope_info_enabled(false).build().into_iter();
-        let provider =
-            exporter.fold(SdkMeterProvider::builder(), |builder, exporter| builder.with_reader(exporter)).build();
+        let builder = SdkMeterProvider::builder().with_view(gauges::room_for_every_card);
+        let provider = exporter.fold(builder, |builder, exporter| builder.with_reader(exporter)).build();
         let meter = provider.meter("extender-gateway");
         let seconds = |name, help| {
             meter.f64_histogram(name).with_unit("s").with_description(help).with_boundaries(SECONDS.into()).build()
         };
         let counter = |name, help| meter.u64_counter(name).with_description(help).build();
-        Self {
+        let metrics = Self {
             request_seconds: seconds("request_duration", "Time to answer a request"),
             request_errors: counter("request_errors", "Requests that could not be served"),
             extender_seconds: seconds("extender_duration", "Time that an extender took over a call"),
@@ -65,22 +77,39 @@ impl Metrics {
             reloads: counter("config_reloads", "Changes of the config file, applied or invalid"),
             registry,
             meter,
+            extenders: Records::default(),
+            gateway: OnceLock::new(),
+            census: Arc::default(),
+            scraping: Mutex::default(),
             _provider: provider,
+        };
+        // A rare event is lost to `increase()` unless its series was there, at zero, beforehand.
+        for outcome in ["applied", "invalid"] {
+            metrics.reloads.add(0, &[KeyValue::new("outcome", outcome)]);
         }
+        for event in ["hit", "miss"] {
+            metrics.nominations.add(0, &[KeyValue::new("event", event)]);
+        }
+        metrics
     }
 
     /// Registers the gauges that are read from the gateway at each scrape.
     pub fn observe(&self, gateway: Weak<Gateway>) {
-        let leader = self.meter.u64_observable_gauge("leader").with_description("1 while this replica may decide");
-        leader
-            .with_callback(move |gauge| {
-                gauge.observe(gateway.upgrade().is_some_and(|gateway| gateway.authority().is_ok()).into(), &[])
-            })
-            .build();
+        gauges::register(&self.meter, self.gateway.get_or_init(|| gateway).clone(), &self.census);
     }
 
+    /// Blocks for as long as a survey of the cluster takes.
     pub fn render(&self) -> Result<String, prometheus::Error> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let _turn = self.scraping.lock();
+        let gateway = self.gateway.get().and_then(Weak::upgrade);
+        self.census.store(gateway.and_then(|gateway| Census::take(&gateway)).map(Arc::new));
+        let families = self.registry.gather();
+        self.census.store(None);
+        TextEncoder::new().encode_to_string(&families)
+    }
+
+    pub fn health_of(&self, extender: &str) -> Health {
+        self.extenders.of(extender).health.lock().clone()
     }
 
     pub fn request_ended(&self, endpoint: Cow<'static, str>, took: Duration, error: Option<&'static str>) {
@@ -92,8 +121,10 @@ impl Metrics {
     }
 
     pub fn extender_called(&self, extender: &str, verb: Verb, took: Duration, error: Option<&'static str>) {
+        let record = self.extenders.of(extender);
+        record.health.lock().count(took, error);
         let labels = [
-            KeyValue::new("extender", extender.to_owned()),
+            KeyValue::new("extender", record.name.clone()),
             KeyValue::new("verb", verb.name()),
             KeyValue::new("cause", error.unwrap_or_default()),
         ];
@@ -104,7 +135,7 @@ impl Metrics {
     }
 
     pub fn nodes_refused(&self, verdicts: &[Verdict]) {
-        let mut counts: Vec<(&Arc<Denial>, u64)> = Vec::new();
+        let mut counts: SmallVec<[(&Arc<Denial>, u64); 8]> = SmallVec::new();
         for denial in verdicts.iter().flatten() {
             let is_alike = |known: &Arc<Denial>| {
                 Arc::ptr_eq(known, denial) || (known.cause, &known.extender) == (denial.cause, &denial.extender)
@@ -115,10 +146,8 @@ impl Metrics {
             }
         }
         for (denial, count) in counts {
-            self.refusals.add(
-                count,
-                &[KeyValue::new("extender", denial.extender.to_string()), KeyValue::new("cause", denial.cause)],
-            );
+            let extender = self.extenders.of(&denial.extender).name.clone();
+            self.refusals.add(count, &[KeyValue::new("extender", extender), KeyValue::new("cause", denial.cause)]);
         }
     }
 

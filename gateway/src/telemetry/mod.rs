@@ -1,5 +1,7 @@
 //! Logs, traces and metrics.
 
+mod gauges;
+mod health;
 mod metrics;
 mod traces;
 

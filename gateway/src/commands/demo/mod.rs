@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow};
-use extenders::{kind::DeviceKind, ledger::NodeReport, objects::Object};
+use extenders::{ledger::NodeReport, objects::Object};
 use gateway_config::Config;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::{
     serve::{Running, stop_signal},
     table,
 };
-use crate::{cluster::manifests, http_client};
+use crate::{cluster::manifests, http_client, views};
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -142,10 +142,7 @@ impl Scheduler {
             .iter()
             .find(|claim| claim.pod == format!("default/{pod}"))
             .context("a bound pod is not in the ledger")?;
-        let list = |(kind, minors): (&DeviceKind, &Vec<u32>)| {
-            format!("{kind} {}", minors.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
-        };
-        Ok(claim.minors.iter().map(list).collect::<Vec<_>>().join(" + "))
+        Ok(views::minors(&claim.minors))
     }
 
     async fn post(&self, path: &str, body: Value) -> reqwest::Result<Value> {
