@@ -1,0 +1,205 @@
+//! Creates pods under a running scheduler, and times them from the first create to the last bind.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use harness::api::{Api, CONCURRENCY, Watch};
+use harness::checker::Checker;
+use harness::prelude::*;
+use harness::process::Process;
+use http::Method;
+
+use crate::fleet::{Fill, Fleet};
+use crate::report::{Table, Target, time};
+use crate::requests::{BY_BYTES, Demand, MIX};
+use crate::stage::Stage;
+use crate::usage;
+
+const LABEL: &str = "burst";
+const POD_GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
+/// A burst asks for no more than this of what is free, so that it fits under any sensible placement.
+const FITTING_PERCENT: u64 = 60;
+
+/// For a side that should bind every pod.
+pub const PATIENT: Duration = Duration::from_secs(90);
+/// For a side that may be too slow to wait for.
+pub const BRIEF: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub pods: usize,
+    /// The size of each PodGroup. With none, the pods are kube-scheduler's.
+    pub group: Option<usize>,
+    pub ask: fn(Demand, Pod) -> Pod,
+    /// Binds after this long do not count.
+    pub window: Duration,
+}
+
+pub struct Outcome {
+    created: usize,
+    bound: usize,
+    last_create: Duration,
+    last_bind: Duration,
+    cpu: BTreeMap<String, Duration>,
+    gateway_counts: BTreeMap<String, u64>,
+}
+
+impl Workload {
+    /// The demand of each job.
+    fn demands(self, fleet: Fleet) -> Vec<Demand> {
+        let size = self.group.unwrap_or(1);
+        let mut room = fleet.free() * FITTING_PERCENT / 100;
+        let fits = |demand: &Demand| room.checked_sub(demand.total() * size as u64).map(|left| room = left).is_some();
+        let mut demands: Vec<_> = MIX.into_iter().cycle().take(self.pods.div_ceil(size)).take_while(fits).collect();
+        if fleet.fill == Fill::Full {
+            // Otherwise small shares could spoil the few free cards, and the burst might never end.
+            demands.sort_by_key(|demand| Reverse(demand.total()));
+        }
+        demands
+    }
+
+    /// The job's PodGroup, if any, and then its pods.
+    fn job(self, name: &str, demand: Demand) -> Vec<Value> {
+        let shape = |pod| (self.ask)(demand, pod).labelled(LABEL, "true");
+        self.group.map_or_else(|| vec![shape(pod(name)).into()], |size| gang(name, size, shape))
+    }
+
+    /// Runs the burst, stops the scheduler and clears up. With a gateway, the checker judges what was bound.
+    pub async fn run(self, stage: &Stage, mut scheduler: Process, gateway: Option<Gateway>) -> Outcome {
+        let api = &stage.plane.api;
+        self.warm_up(api).await;
+        let counts = async || match &gateway {
+            Some(gateway) => usage::gateway_counts(&gateway.caller).await,
+            None => BTreeMap::new(),
+        };
+        let counts_before = counts().await;
+        let outcome = self.measure(api, stage.fleet).await;
+        let outcome = Outcome { gateway_counts: growth(&counts_before, counts().await), ..outcome };
+        scheduler.assert_running();
+        drop(scheduler);
+
+        if let Some(gateway) = gateway {
+            // No pod has left, so whatever was wrong at any moment still is.
+            Checker::start(api).await.assert_clean().await;
+            stage.dismiss(gateway).await;
+        }
+        api.delete(&format!("{PODS}?labelSelector={LABEL}")).await;
+        api.delete(POD_GROUPS).await;
+        outcome
+    }
+
+    /// One small pod, whose bind shows that the scheduler and its extender have read the cluster.
+    async fn warm_up(self, api: &Api) {
+        let job = Self { group: self.group.map(|_| 1), ..self }.job("warm-up", BY_BYTES);
+        let created = api.create_all(job).await;
+        api.bound(name(created.last().expect("a job has a pod"))).await;
+    }
+
+    async fn measure(self, api: &Api, fleet: Fleet) -> Outcome {
+        let demands = self.demands(fleet).into_iter().enumerate();
+        let jobs: Vec<_> = demands.map(|(index, demand)| self.job(&format!("job-{index}"), demand)).collect();
+        let created = jobs.len() * self.group.unwrap_or(1);
+        let mut binds = watch_binds(api).await;
+        let (cpu_before, started) = (usage::cpu_by_program(), Instant::now());
+
+        let create_job = async |job: Vec<Value>| {
+            for object in job {
+                api.create(object).await;
+            }
+        };
+        let create = async {
+            stream::iter(jobs).for_each_concurrent(CONCURRENCY, create_job).await;
+            started.elapsed()
+        };
+        let (mut bound, mut last_bind) = (0, self.window);
+        let count = tokio::time::timeout(self.window, async {
+            while bound < created {
+                binds.next().await.expect("the watch lasts as long as the burst");
+                (bound, last_bind) = (bound + 1, started.elapsed());
+            }
+        });
+        let (last_create, _) = tokio::join!(create, count);
+        let cpu = growth(&cpu_before, usage::cpu_by_program());
+        Outcome { created, bound, last_create, last_bind, cpu, gateway_counts: BTreeMap::new() }
+    }
+}
+
+/// The pods of a burst, as they are bound.
+pub struct Binds(Watch);
+
+pub async fn watch_binds(api: &Api) -> Binds {
+    let now = harness::checker::revision_of(&api.get(&format!("{NODES}?limit=1")).await);
+    let path = format!("{PODS}?watch=true&resourceVersion={now}&labelSelector={LABEL}&fieldSelector=spec.nodeName!=");
+    let response = api.request(Method::GET, &path).send().await.and_then(reqwest::Response::error_for_status);
+    Binds(response.expect("watch the pods").into())
+}
+
+impl Binds {
+    pub async fn next(&mut self) -> Option<Value> {
+        loop {
+            let mut event = self.0.next().await?;
+            // A pod enters the selection, and so is added, when it gets its node.
+            if event["type"] == "ADDED" {
+                return Some(event["object"].take());
+            }
+        }
+    }
+}
+
+fn growth<T>(before: &BTreeMap<String, T>, after: BTreeMap<String, T>) -> BTreeMap<String, T>
+where
+    T: Copy + Default + std::ops::Sub<Output = T>,
+{
+    after.into_iter().map(|(key, value)| (key.clone(), value - before.get(&key).copied().unwrap_or_default())).collect()
+}
+
+impl Outcome {
+    pub fn table() -> Table {
+        Table::new(&[
+            "Cluster",
+            "Extender",
+            "Bound",
+            "Last create",
+            "Last bind",
+            "Pods/s",
+            "CPU seconds",
+            "Gateway counts",
+        ])
+    }
+
+    /// Adds its line to a [`Outcome::table`].
+    pub fn shown(self, table: &Table, fill: Fill, side: &str) -> Self {
+        let cpu = self.cpu.iter().map(|(program, cpu)| format!("{program} {:.1}", cpu.as_secs_f64()));
+        let counts = self.gateway_counts.iter().map(|(what, count)| format!("{what} {count}"));
+        table.line([
+            fill.to_string(),
+            side.into(),
+            format!("{} of {}", self.bound, self.created),
+            time(self.last_create),
+            time(self.last_bind),
+            format!("{:.1}", self.rate()),
+            cpu.collect::<Vec<_>>().join(", "),
+            counts.collect::<Vec<_>>().join(", "),
+        ]);
+        self
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.bound as f64 / self.last_bind.as_secs_f64()
+    }
+
+    /// Whether this side is at least `target` times as fast as `other`. It cannot be if it left pods unbound.
+    pub fn against(&self, other: &Self, target: f64) -> String {
+        let ratio = self.rate() / other.rate();
+        match self.created - self.bound {
+            0 => Target::AtLeast(target).ratio(ratio),
+            left => format!("{ratio:.2}x with {left} pods unbound (target ≥ {target}x: **missed**)"),
+        }
+    }
+
+    /// Volcano calls prioritize once for each pod that it found no nomination for, or could not follow it for.
+    pub fn slow_path(&self) -> String {
+        format!("{} of {}", self.gateway_counts.get("prioritize").unwrap_or(&0), self.bound)
+    }
+}

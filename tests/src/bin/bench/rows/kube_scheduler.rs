@@ -1,0 +1,64 @@
+//! Bursts under kube-scheduler: with no extender, with the gateway, and with HAMi.
+
+use harness::cluster::from_yaml;
+use harness::prelude::*;
+use harness::schedulers::start_kube_scheduler;
+
+use crate::Options;
+use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
+use crate::peers::{self, HAMI, Peer};
+use crate::report::{self, Table};
+use crate::requests::Demand;
+use crate::stage::Stage;
+
+pub async fn run(options: &Options, stage: &mut Option<Stage>) {
+    let (stage, fills) = Stage::shared(options, stage).await;
+    println!(
+        "{} nodes with 10 pods each. HAMi gets at most {BRIEF:?} under each of its node policies, and the faster one \
+         counts. Its node lock is released as soon as a pod is bound.\n",
+        stage.fleet.nodes
+    );
+    let policies: &[&str] = if report::has("HAMi", &[HAMI]) { &["binpack", "spread"] } else { &[] };
+    let workload = Workload { pods: options.scaled(1000), group: None, ask: Demand::ask, window: PATIENT };
+    let (table, mut summaries) = (Outcome::table(), Vec::new());
+    for fill in fills {
+        stage.refill(fill).await;
+        let scheduler = start_kube_scheduler(&stage.plane, json!({}));
+        let alone = workload.run(stage, scheduler, None).await.shown(&table, fill, "none");
+        let mut ours = Vec::new();
+        for (side, settings) in [("gateway", json!({"admission": null})), ("gateway with admission", json!({}))] {
+            ours.push((side, with_gateway(stage, workload, settings).await.shown(&table, fill, side)));
+        }
+        let mut theirs = Vec::new();
+        for policy in policies {
+            theirs.push(with_hami(stage, workload, policy).await.shown(&table, fill, &format!("HAMi, {policy}")));
+        }
+        let hami = theirs.iter().max_by(|one, other| one.rate().total_cmp(&other.rate()));
+        for (side, outcome) in ours {
+            let against_hami = hami.map_or("skipped".into(), |hami| outcome.against(hami, 2.0));
+            summaries.push([fill.to_string(), side.into(), outcome.against(&alone, 0.85), against_hami]);
+        }
+    }
+    drop(table);
+    let table = Table::new(&["Cluster", "Extender", "Against none", "Against HAMi"]);
+    summaries.into_iter().for_each(|summary| table.line(summary));
+}
+
+async fn with_gateway(stage: &Stage, workload: Workload, settings: Value) -> Outcome {
+    let gateway = stage.gateway(settings).await;
+    let printed = from_yaml(&gateway.print(&["kube-scheduler"], &gateway.caller.url).await);
+    workload.run(stage, start_kube_scheduler(&stage.plane, printed), Some(gateway)).await
+}
+
+async fn with_hami(stage: &Stage, workload: Workload, policy: &str) -> Outcome {
+    let hami = Peer::hami(&stage.plane, policy).await;
+    // It registers the nodes one by one, and would place pods before it had them all.
+    crate::usage::until_quiet().await;
+    let device_plugin = peers::hami_device_plugin(&stage.plane.api).await;
+    let scheduler = start_kube_scheduler(&stage.plane, hami.hami_scheduler_settings());
+    let workload = Workload { ask: peers::ask_hami, window: BRIEF, ..workload };
+    tokio::select! {
+        outcome = workload.run(stage, scheduler, None) => outcome,
+        () = device_plugin => panic!("the device plugin's watch ended"),
+    }
+}
