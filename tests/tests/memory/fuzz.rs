@@ -79,6 +79,9 @@ const VALUES: &[&str] = &[
     r#"{"scheduling.koordinator.sh/device-allocated":"{\"gpu\":[{\"minor\":-1}]}"}"#,
 ];
 
+/// Mutated commits fill the cards, so after this many cases a new gateway takes over.
+const ROUND: u64 = 1000;
+
 fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().expect("a number"))
 }
@@ -114,16 +117,15 @@ async fn no_mutation_gets_an_answer_that_its_sender_cannot_survive() {
         fixtures::all().into_iter().filter(|fixture| (3..20_000).contains(&fixture.bytes.len())).collect();
     // With a remote of each dialect, every body is also translated.
     let [volcano, kube] = Remote::several().await;
-    let (mut served, mut done) = (0.0, 0);
+    let mut served = 0.0;
 
-    while done < cases {
+    for first in (0..cases).step_by(ROUND as usize) {
         let entries = [
             with(volcano.volcano(&[RDMA], "predicate prioritize preemptable bindTask"), json!({"ignorable": true})),
             with(kube.kube(&[RDMA], "filter prioritize preempt"), json!({"ignorable": true})),
         ];
-        // Mutated commits fill the cards, so each round starts afresh.
         let rig = Rig::start(patient(entries), recorded_cluster(roomy)).await;
-        for case in done..cases.min(done + 1000) {
+        for case in first..cases.min(first + ROUND) {
             let fixture = fixtures.choose(&mut random).unwrap();
             let mut body = str::from_utf8(&fixture.bytes).unwrap().to_owned();
             for _ in 0..random.random_range(0..3) {
@@ -143,7 +145,6 @@ async fn no_mutation_gets_an_answer_that_its_sender_cannot_survive() {
             let is_echo = answer.starts_with(br#"{"Nodes":"#) || answer.starts_with(br#"{"status":1,"victims":[{"#);
             let is_excused = || is_echo && serde_json::from_slice::<Value>(&body).is_err();
             assert!(is_decoded || is_excused(), "seed {seed} case {case}, {}: {answer:?}", fixture.name);
-            done += 1;
         }
         rig.ledger().await;
         let log = rig.process.log();

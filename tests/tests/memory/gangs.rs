@@ -43,7 +43,7 @@ async fn a_gang_that_fits_by_totals_but_not_by_cards_is_stopped_before_commit() 
 
 #[tokio::test]
 async fn a_gang_that_fits_binds_whole_in_any_order() {
-    // Taken afresh in most other orders, two small members would land on different cards and shut out a large one.
+    // Chosen afresh with the small members first, both would go to one card and shut out a large one.
     let gang = members([12, 12, 4, 4]);
     let orders = [[3, 2, 1, 0], [2, 3, 0, 1], [3, 0, 2, 1], [1, 3, 2, 0]];
     for (order, has_callbacks) in orders.into_iter().flat_map(|order| [(order, false), (order, true)]) {
