@@ -10,7 +10,7 @@ pub const SIZES: usize = 101;
 const CARD: usize = SIZES - 1;
 
 /// In percent of a card: leaving this much more over makes a filling e times less likely.
-const SOFTNESS: f64 = 1.1;
+const SOFTNESS: f64 = 1.0;
 /// Bids carry over from one repricing to the next, so a few rounds each time suffice.
 const ROUNDS: usize = 6;
 

@@ -11,19 +11,19 @@ use crate::ledger::Load;
 const CARD: f32 = 100.0;
 
 /// Pods leave, so demand is forecast for this part of capacity on top of what is free.
-const TURNOVER: f32 = 0.09;
+const TURNOVER: f32 = 0.1;
 /// A half-used card is worth this much less than the gap model says, which favours tight fits.
-const LOOSE_FIT_COST: f32 = 2.2;
+const LOOSE_FIT_COST: f32 = 2.0;
 /// GPU is stranded on a node with less than this part of the CPU that pods bring with that much GPU.
-const STRANDED_BELOW: f32 = 0.67;
+const STRANDED_BELOW: f32 = 0.5;
 /// Memory strands GPU too, at this part of the weight of CPU.
 const MEMORY_WEIGHT: f32 = 0.3;
 /// The part of the last card that is lost once the node's CPU is too little for a whole pod.
-const NO_FIT_COST: f32 = 0.04;
+const NO_FIT_COST: f32 = 0.07;
 /// The premium on a GPU model that captive pods need all of.
-const MODEL_PREMIUM: f32 = 0.5;
+const MODEL_PREMIUM: f32 = 0.35;
 /// How sharply room for a multi-card pod gains value as its demand nears its supply.
-const WIDE_STEEPNESS: f32 = 2.6;
+const WIDE_STEEPNESS: i32 = 3;
 /// Idle cards on one node are worth this times their number squared, which keeps nodes whole.
 const TOGETHERNESS: f32 = 0.04;
 
@@ -177,7 +177,7 @@ pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &Forecast
             &gaps[at],
             f64::from(100.0 * supply[at] / total_supply),
         ));
-        prices.model_premium = MODEL_PREMIUM * (1.0 - openness[at]);
+        prices.model_premium = MODEL_PREMIUM * (1.0 - openness[at]).powi(2);
         prices.wide = wide.iter().filter(|(classes, _)| classes >> at & 1 == 1).map(|(_, wide)| *wide).collect();
 
         let weighted = arrivals
@@ -236,7 +236,7 @@ fn price_wide_shapes(expected: &[Expected], stocks: &[&Stock]) -> Vec<(Classes, 
         let usable = stocks.iter().filter(|stock| expected.classes >> stock.class & 1 == 1);
         let room: f32 = usable.map(|stock| wide.room_in(stock.idle, stock.spare)).sum();
         let pressure = ((expected.pods + 0.5) / (room + 0.5)).min(1.0);
-        (expected.classes, Wide { price: expected.volume * pressure.powf(WIDE_STEEPNESS), ..wide })
+        (expected.classes, Wide { price: expected.volume * pressure.powi(WIDE_STEEPNESS), ..wide })
     };
     let mut priced: Vec<_> = shapes.into_iter().take(MAX_WIDE_SHAPES).map(price).collect();
     priced.sort_by_key(|(_, wide)| wide.cards);
