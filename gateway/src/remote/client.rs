@@ -22,6 +22,7 @@ use crate::{
 
 /// The most of a remote's own words that we pass on.
 const QUOTE_LIMIT: usize = 400;
+const FAIR_TRIAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up a client for {name}: {why}")]
@@ -105,7 +106,10 @@ impl Client {
         } else {
             let exchange = self.exchange(url, body()).instrument(telemetry::extender_span(&self.name, verb));
             let answer = timeout_at(give_up, exchange).await;
-            breaker.record(answer.is_err());
+            // The last calls of a long fan-out get little time, which says nothing about the remote.
+            if answer.is_ok() || give_up - started >= self.timeout.min(FAIR_TRIAL) {
+                breaker.record(answer.is_err());
+            }
             answer.unwrap_or(Err(CallError::Timeout))
         };
         let outcome =

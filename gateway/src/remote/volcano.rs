@@ -82,11 +82,8 @@ impl Reply {
             Value::String(why) => (!why.is_empty()).then(|| (self.code.unwrap_or(0), why.clone())),
             listed => {
                 let statuses = Vec::<Option<ListedStatus>>::deserialize(listed)?;
-                statuses
-                    .into_iter()
-                    .flatten()
-                    .find(|status| status.code != 0)
-                    .map(|status| (status.code, status.reason))
+                let refusals = statuses.into_iter().flatten().filter(|status| status.code != 0);
+                refusals.min_by_key(|status| status.code != UNRESOLVABLE).map(|status| (status.code, status.reason))
             }
         };
         Ok(stated.or_else(|| self.error().map(|why| (self.code.unwrap_or(0), why.into()))))

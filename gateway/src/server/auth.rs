@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 use super::{Request, endpoint::Endpoint, respond::Refusal};
 use crate::admission;
 
-pub fn authenticate<B>(config: &Config, request: Request<B>) -> Result<Request<B>, Refusal> {
+pub fn authenticate<B>(config: &Config, request: &Request<B>) -> Result<(), Refusal> {
     let headers = &request.head.headers;
     // No caller of ours is a web page, and a browser would lend any page its place on loopback.
     if request.endpoint.takes_body() && headers.contains_key(header::ORIGIN) {
@@ -19,19 +19,19 @@ pub fn authenticate<B>(config: &Config, request: Request<B>) -> Result<Request<B
     let matches = |offered: &[u8], secret: &str| bool::from(offered.ct_eq(secret.as_bytes()));
     match (request.endpoint, &config.auth.token) {
         // A pod review changes nothing, and the API server shows its URL to whoever creates a pod.
-        (Endpoint::Health | Endpoint::Ready | Endpoint::PodReview, _) => Ok(request),
+        (Endpoint::Health | Endpoint::Ready | Endpoint::PodReview, _) => Ok(()),
         (Endpoint::BindingReview, Some(_))
             if matches(request.head.uri.path().as_bytes(), &admission::gate_path(config)) =>
         {
-            Ok(request)
+            Ok(())
         }
         (Endpoint::BindingReview, Some(_)) => Err(Refusal::Forbidden("this is not the gate's path")),
-        (_, Some(token)) if credential(headers).is_some_and(|offered| matches(&offered, token.expose())) => Ok(request),
+        (_, Some(token)) if credential(headers).is_some_and(|offered| matches(&offered, token.expose())) => Ok(()),
         (_, Some(_)) => Err(Refusal::Unauthenticated),
         (_, None) if !is_loopback(request.peer) => {
             Err(Refusal::Forbidden("callers beyond loopback need a credential; set auth.token"))
         }
-        (endpoint, None) if endpoint.takes_body() || names_loopback(headers) => Ok(request),
+        (endpoint, None) if endpoint.takes_body() || names_loopback(headers) => Ok(()),
         (_, None) => Err(Refusal::Forbidden("with no auth.token, use localhost or a loopback address in the URL")),
     }
 }
@@ -69,7 +69,7 @@ mod tests {
 
     fn admits(config: &Config, endpoint: Endpoint, peer: &str, path: &str) -> bool {
         let (head, ()) = http::Request::post(path).body(()).unwrap().into_parts();
-        authenticate(config, Request { endpoint, peer: peer.parse().unwrap(), head, body: () }).is_ok()
+        authenticate(config, &Request { endpoint, peer: peer.parse().unwrap(), head, body: () }).is_ok()
     }
 
     #[test]

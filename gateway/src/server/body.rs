@@ -15,6 +15,7 @@ const SMALL: u64 = 1 << 20;
 const BUDGET_MIB: u32 = 128;
 /// Twice the API server's own limit on an object.
 const REVIEW_LIMIT: u64 = 6 << 20;
+const TELLTALE: usize = 4096;
 const DRAIN_FOR: Duration = Duration::from_secs(30);
 
 pub struct Budget(Arc<Semaphore>);
@@ -40,16 +41,24 @@ impl Unread {
         Self(Some(body))
     }
 
+    /// Refuses the request, having read just enough to tell which release sent it.
+    pub async fn refuse(mut self, refusal: Refusal) -> Refusal {
+        let mut start = Vec::new();
+        while start.len() < TELLTALE
+            && let Ok(Some(chunk)) = self.next().await
+        {
+            start.extend_from_slice(&chunk);
+        }
+        refusal.of(start)
+    }
+
     async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         let Some(body) = &mut self.0 else { return Ok(None) };
         let Some(frame) = body.frame().await else {
             self.0 = None;
             return Ok(None);
         };
-        let frame = frame.map_err(|error| Refusal::Malformed {
-            why: format!("the body was cut off: {error}"),
-            body: Bytes::new(),
-        })?;
+        let frame = frame.map_err(|error| Refusal::Malformed(format!("the body was cut off: {error}")))?;
         Ok(Some(frame.into_data().unwrap_or_default()))
     }
 }
@@ -75,7 +84,7 @@ pub async fn buffer(server: &Server, request: Request<Unread>) -> Result<Request
     while let Some(chunk) = body.next().await? {
         let size = declared.unwrap_or((bytes.len() + chunk.len()) as u64);
         if size > limit {
-            return Err(Refusal::TooLarge { limit, start: if bytes.is_empty() { chunk } else { bytes.into() } });
+            return Err(Refusal::TooLarge { limit }.of(if bytes.is_empty() { chunk } else { bytes.into() }));
         }
         // Anyone may send a pod review, so one must not be able to use up the schedulers' budget.
         if size > SMALL && share.is_none() && is_scheduler {

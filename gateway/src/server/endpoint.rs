@@ -1,4 +1,4 @@
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use gateway_config::{Protocol, Verb};
 
@@ -6,6 +6,15 @@ use super::Listener;
 
 /// Where a standby sends the Binding reviews that it receives.
 pub const PEER_BINDING_PATH: &str = "/peer/bindings";
+
+static SCHEDULER_NAMES: LazyLock<Vec<(Endpoint, String)>> = LazyLock::new(|| {
+    let named = |protocol: Protocol| {
+        protocol.verbs().iter().map(move |verb| {
+            (Endpoint::Scheduler(protocol, Some(*verb)), format!("{}/{}", protocol.name(), verb.name()))
+        })
+    };
+    named(Protocol::Volcano).chain(named(Protocol::Kube)).collect()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -50,8 +59,8 @@ impl Endpoint {
     /// One of a fixed set, for metrics and spans.
     pub fn name(self) -> Cow<'static, str> {
         match self {
-            Self::Scheduler(protocol, verb) => {
-                return format!("{}/{}", protocol.name(), verb.map_or("unknown", Verb::name)).into();
+            Self::Scheduler(..) => {
+                SCHEDULER_NAMES.iter().find(|(endpoint, _)| *endpoint == self).map_or("unknown", |(_, name)| name)
             }
             Self::PodReview => "admission/pods",
             Self::BindingReview => "admission/bindings",

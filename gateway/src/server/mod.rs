@@ -74,7 +74,12 @@ impl Server {
         let server = &*self;
         let stack = ServiceBuilder::new()
             .timeout(REQUEST_TIMEOUT)
-            .filter(|request: Request<Unread>| auth::authenticate(&server.gateway.roster().config, request))
+            .filter_async(|request: Request<Unread>| async move {
+                match auth::authenticate(&server.gateway.roster().config, &request) {
+                    Ok(()) => Ok(request),
+                    Err(refusal) => Err(request.body.refuse(refusal).await),
+                }
+            })
             .filter_async(|request: Request<Unread>| body::buffer(server, request))
             .service_fn(|request| route::route(server, request));
         let call = stack.oneshot(Request { endpoint, peer, head, body: Unread::new(body) }).instrument(span);

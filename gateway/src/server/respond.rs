@@ -21,9 +21,12 @@ pub enum Refusal {
     #[error("use {0} here")]
     WrongMethod(&'static str),
     #[error("the body is larger than the limit of {limit} bytes (maxBodySize)")]
-    TooLarge { limit: u64, start: Bytes },
-    #[error("the request is malformed: {why}")]
-    Malformed { why: String, body: Bytes },
+    TooLarge { limit: u64 },
+    #[error("the request is malformed: {0}")]
+    Malformed(String),
+    /// With as much of the body as we have, which shows what form of answer its sender can decode.
+    #[error("{0}")]
+    Of(Box<Refusal>, Bytes),
     #[error("the request timed out")]
     TimedOut,
     #[error("{0}")]
@@ -53,7 +56,11 @@ pub fn text(line: impl std::fmt::Display) -> Response {
 
 impl Refusal {
     pub fn malformed(why: impl ToString, body: &Bytes) -> Self {
-        Self::Malformed { why: format!("{:.400}", why.to_string()), body: body.clone() }
+        Self::Malformed(format!("{:.400}", why.to_string())).of(body.clone())
+    }
+
+    pub fn of(self, body: impl Into<Bytes>) -> Self {
+        Self::Of(self.into(), body.into())
     }
 
     pub fn cause(&self) -> &'static str {
@@ -64,10 +71,9 @@ impl Refusal {
         tracing::debug!(endpoint = %endpoint.name(), refusal = %self, "request refused");
         let why = format!("extender-gateway: {self}");
         match (endpoint, &self) {
-            (
-                Endpoint::Scheduler(Protocol::Volcano, verb),
-                Self::TooLarge { start: body, .. } | Self::Malformed { body, .. },
-            ) => json(wire::volcano::failure(verb, &why, body)),
+            (Endpoint::Scheduler(Protocol::Volcano, verb), Self::Of(_, body)) => {
+                json(wire::volcano::failure(verb, &why, body))
+            }
             (Endpoint::Scheduler(protocol, verb), refusal) if !matches!(refusal, Self::Misdirected) => {
                 json(match protocol {
                     Protocol::Volcano => wire::volcano::failure(verb, &why, b""),
@@ -77,7 +83,7 @@ impl Refusal {
             _ => {
                 let mut response = text(&self);
                 *response.status_mut() = self.classify().1;
-                if matches!(self, Self::Unauthenticated) {
+                if response.status() == StatusCode::UNAUTHORIZED {
                     response.headers_mut().insert(
                         header::WWW_AUTHENTICATE,
                         HeaderValue::from_static(r#"Basic realm="extender-gateway""#),
@@ -95,7 +101,8 @@ impl Refusal {
             Self::NotFound(_) => ("not_found", StatusCode::NOT_FOUND),
             Self::WrongMethod(_) => ("wrong_method", StatusCode::METHOD_NOT_ALLOWED),
             Self::TooLarge { .. } => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
-            Self::Malformed { .. } => ("malformed", StatusCode::BAD_REQUEST),
+            Self::Malformed(_) => ("malformed", StatusCode::BAD_REQUEST),
+            Self::Of(refusal, _) => refusal.classify(),
             Self::TimedOut => ("timeout", StatusCode::REQUEST_TIMEOUT),
             Self::Unavailable(_) => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
             Self::Misdirected => ("misdirected", StatusCode::MISDIRECTED_REQUEST),

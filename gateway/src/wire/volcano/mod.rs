@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::PodRef,
     dispatch::{
-        self, Call, Eviction, Job, Victim, Vote,
+        self, Call, Eviction, Job, Outlook, Victim, Vote,
         commit::{self, Door},
     },
     gateway::Gateway,
@@ -96,7 +96,12 @@ async fn predicate(call: &Call<'_>, request: &TaskRequest<'_>) -> Result<Vec<u8>
     Ok(match dispatch::filter(call).await.pop().flatten() {
         None => b"{}".into(),
         Some(denial) => {
-            let code = if denial.is_unresolvable() { UNRESOLVABLE } else { UNSCHEDULABLE };
+            // Only an unschedulable node stays a candidate for eviction, which cannot mend a failure.
+            let code = match denial.outlook {
+                Outlook::Full => UNSCHEDULABLE,
+                Outlook::Never => UNRESOLVABLE,
+                Outlook::Failed | Outlook::Outage => ERROR,
+            };
             rejection(request.task.has_role, code, &denial.reason)
         }
     })
