@@ -1,7 +1,11 @@
 # The gateway's settings (docs/configuration.md). Running pods pick up a change without a restart.
 # The chart itself sets listen, advertiseAddress, auth, admission.listen, admission.service and
 # leaderElection.namespace. admission.name and leaderElection.name default to the release's full name.
-config: {}
+config:
+  admission:
+    # The schedulers that you have set up to call the gateway; add default-scheduler if it is one.
+    # Any other would bind a device pod with no devices, so such pods are refused when created.
+    schedulerNames: [volcano]
 #  extenders:
 #    - urlPrefix: hosted://gpu-share
 #    - urlPrefix: hosted://rdma

@@ -44,6 +44,8 @@ pub struct Admission {
     /// Of the webhook configuration, and of the admission policy and its binding.
     pub name: String,
     pub validate: bool,
+    /// The schedulers that call us. Empty means that any may.
+    pub scheduler_names: Vec<String>,
 }
 
 /// How the API server reaches `Admission::listen`.
@@ -136,7 +138,13 @@ impl Default for Config {
 impl Admission {
     /// The default settings for `endpoint`.
     pub fn new(endpoint: AdmissionEndpoint) -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 9443).into(), endpoint, name: DEFAULT_NAME.into(), validate: true }
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 9443).into(),
+            endpoint,
+            name: DEFAULT_NAME.into(),
+            validate: true,
+            scheduler_names: Vec::new(),
+        }
     }
 }
 

@@ -44,6 +44,7 @@ fn apply(gateway: &Gateway, wanted: Config) -> Result<(), String> {
     let mut admission = running.admission.clone();
     if let (Some(running), Some(wanted)) = (&mut admission, &wanted.admission) {
         running.validate = wanted.validate;
+        running.scheduler_names.clone_from(&wanted.scheduler_names);
     }
     let leader_election = running.leader_election.clone();
     let config = Config {

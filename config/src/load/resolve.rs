@@ -77,6 +77,8 @@ fn admission(file: written::Admission) -> Result<Admission, Invalid> {
         listen: optional("admission.listen", &file.listen, values::socket_address)?.unwrap_or(default.listen),
         name: optional("admission.name", &file.name, values::object_name)?.unwrap_or(default.name),
         validate: file.validate.unwrap_or(default.validate),
+        scheduler_names: scheduler_names(file.scheduler_names.clone(), default.scheduler_names)
+            .at("admission.schedulerNames")?,
         endpoint: default.endpoint,
     })
 }

@@ -69,6 +69,8 @@ pub struct Admission {
     pub name: Option<String>,
     /// Refuse an impossible device request when its pod is created. Default: true.
     pub validate: Option<bool>,
+    /// The schedulers that call the gateway. A device pod that names another is refused. Default: any.
+    pub scheduler_names: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -26,6 +26,7 @@ fn the_gateway_loads_the_charts_config() {
     assert_eq!(config.warnings(), [""; 0]);
     assert_eq!((config.listen.to_string().as_str(), config.max_body_size), ("[::]:8888", 100_000_000));
     let admission = config.admission.unwrap();
+    assert_eq!(admission.scheduler_names, ["volcano"]);
     let service =
         AdmissionEndpoint::Service { namespace: "gpu".into(), name: "prod-extender-gateway".into(), port: 443 };
     assert_eq!((admission.endpoint, admission.validate), (service, false));

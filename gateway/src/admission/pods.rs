@@ -5,7 +5,7 @@ use std::sync::Arc;
 use extenders::{
     allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
     kind::{GPU_CORE, GPU_MEMORY_RATIO, GPU_SHARED},
-    objects::Pod,
+    objects::{Node, Pod},
     request::{
         Request as DeviceRequest,
         admission::{expand_pod, validate},
@@ -43,8 +43,9 @@ fn admit(gateway: &Gateway, mut pod: Pod) -> Result<Admitted, String> {
         admitted.warnings = validate(&pod, |name| config.hosts(name))
             .map_err(|error| format!("{}: {error}", error.kind().extender()))?;
     }
+    check_reaches_us(gateway, config, &pod)?;
     if pod.is_bound() {
-        return check_prebound(gateway, config, &pod).map(|()| admitted);
+        return Ok(admitted);
     }
 
     // A manifest copied from a running pod carries these, and koordlet would obey them.
@@ -80,16 +81,35 @@ fn expand_containers(pod: &mut Pod, admitted: &mut Admitted) {
     }
 }
 
-/// A pod that names its node has no Binding, so it would get no devices from us.
-fn check_prebound(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), String> {
-    let node = &pod.spec.node_name;
-    let is_left_to_vendor =
-        |request: &DeviceRequest| request.is_vendor_only() && gateway.ledger.read().inventory(node).is_none();
-    match DeviceRequest::of(pod, |name| config.hosts(name)) {
-        Ok(request) if request.as_ref().is_none_or(is_left_to_vendor) => Ok(()),
-        _ => Err(format!(
+/// Refuses a pod that would come to run without our being asked, and so with no devices.
+fn check_reaches_us(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), String> {
+    let (node, scheduler) = (&pod.spec.node_name, &pod.spec.scheduler_name);
+    let callers = config.admission.as_ref().map_or(&[][..], |admission| &admission.scheduler_names);
+    let why = if pod.is_bound() {
+        format!(
             "a pod with spec.nodeName bypasses scheduling and would get no device allocation; \
              use the node selector kubernetes.io/hostname: {node} instead"
-        )),
+        )
+    } else if callers.is_empty() || callers.iter().any(|caller| caller == scheduler) {
+        return Ok(());
+    } else {
+        format!(
+            "{scheduler} does not call extender-gateway, so the pod would get no device allocation; \
+             set spec.schedulerName to {}, or add it to admission.schedulerNames if it does",
+            callers.join(" or ")
+        )
+    };
+    let is_left_to_vendor = |request: &DeviceRequest| {
+        let ledger = gateway.ledger.read();
+        let may_land = |candidate: &&Arc<Node>| {
+            if pod.is_bound() { candidate.metadata.name == *node } else { pod.selects(candidate) }
+        };
+        request.is_vendor_only()
+            && ledger.is_synced()
+            && ledger.nodes().filter(may_land).all(|node| ledger.inventory(&node.metadata.name).is_none())
+    };
+    match DeviceRequest::of(pod, |name| config.hosts(name)) {
+        Ok(request) if request.as_ref().is_none_or(is_left_to_vendor) => Ok(()),
+        _ => Err(why),
     }
 }
