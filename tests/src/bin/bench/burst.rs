@@ -38,9 +38,9 @@ pub struct Workload {
 
 pub struct Outcome {
     created: usize,
-    bound: usize,
     last_create: Duration,
-    last_bind: Duration,
+    /// When each pod was bound, in order.
+    binds: Vec<Duration>,
     cpu: BTreeMap<String, Duration>,
     gateway_counts: BTreeMap<String, u64>,
 }
@@ -100,7 +100,7 @@ impl Workload {
         let demands = self.demands(fleet).into_iter().enumerate();
         let jobs: Vec<_> = demands.map(|(index, demand)| self.job(&format!("job-{index}"), demand)).collect();
         let created = jobs.len() * self.group.unwrap_or(1);
-        let mut binds = watch_binds(api).await;
+        let mut watch = watch_binds(api).await;
         let (cpu_before, started) = (usage::cpu_by_program(), Instant::now());
 
         let create_job = async |job: Vec<Value>| {
@@ -112,16 +112,16 @@ impl Workload {
             stream::iter(jobs).for_each_concurrent(CONCURRENCY, create_job).await;
             started.elapsed()
         };
-        let (mut bound, mut last_bind) = (0, self.window);
+        let mut binds = Vec::new();
         let count = tokio::time::timeout(self.window, async {
-            while bound < created {
-                binds.next().await.expect("the watch lasts as long as the burst");
-                (bound, last_bind) = (bound + 1, started.elapsed());
+            while binds.len() < created {
+                watch.next().await.expect("the watch lasts as long as the burst");
+                binds.push(started.elapsed());
             }
         });
         let (last_create, _) = tokio::join!(create, count);
         let cpu = growth(&cpu_before, usage::cpu_by_program());
-        Outcome { created, bound, last_create, last_bind, cpu, gateway_counts: BTreeMap::new() }
+        Outcome { created, last_create, binds, cpu, gateway_counts: BTreeMap::new() }
     }
 }
 
@@ -161,6 +161,7 @@ impl Outcome {
             "Extender",
             "Bound",
             "Last create",
+            "Median bind",
             "Last bind",
             "Pods/s",
             "CPU seconds",
@@ -172,12 +173,14 @@ impl Outcome {
     pub fn shown(self, table: &Table, fill: Fill, side: &str) -> Self {
         let cpu = self.cpu.iter().map(|(program, cpu)| format!("{program} {:.1}", cpu.as_secs_f64()));
         let counts = self.gateway_counts.iter().map(|(what, count)| format!("{what} {count}"));
+        let moment = |bind: Option<&Duration>| bind.copied().map_or("-".into(), time);
         table.line([
             fill.to_string(),
             side.into(),
-            format!("{} of {}", self.bound, self.created),
+            format!("{} of {}", self.binds.len(), self.created),
             time(self.last_create),
-            time(self.last_bind),
+            moment(self.binds.get(self.binds.len() / 2)),
+            moment(self.binds.last()),
             format!("{:.1}", self.rate()),
             cpu.collect::<Vec<_>>().join(", "),
             counts.collect::<Vec<_>>().join(", "),
@@ -186,20 +189,20 @@ impl Outcome {
     }
 
     pub fn rate(&self) -> f64 {
-        self.bound as f64 / self.last_bind.as_secs_f64()
+        self.binds.last().map_or(0.0, |last| self.binds.len() as f64 / last.as_secs_f64())
     }
 
     /// Whether this side is at least `target` times as fast as `other`. It cannot be if it left pods unbound.
     pub fn against(&self, other: &Self, target: f64) -> String {
         let ratio = self.rate() / other.rate();
-        match self.created - self.bound {
+        match self.created - self.binds.len() {
             0 => Target::AtLeast(target).ratio(ratio),
             left => format!("{ratio:.2}x with {left} pods unbound (target ≥ {target}x: **missed**)"),
         }
     }
 
-    /// Volcano calls prioritize once for each pod that it found no nomination for, or could not follow it for.
+    /// Volcano calls prioritize once for each scan of the nodes that leaves it a choice.
     pub fn slow_path(&self) -> String {
-        format!("{} of {}", self.gateway_counts.get("prioritize").unwrap_or(&0), self.bound)
+        format!("{} of {}", self.gateway_counts.get("prioritize").unwrap_or(&0), self.binds.len())
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use futures::stream;
@@ -78,6 +78,7 @@ struct FakeApi {
     lists: HashMap<&'static str, List>,
     lease: Mutex<Option<Value>>,
     expiry: Arc<Notify>,
+    warning: Once,
 }
 
 /// The objects of one kind. Those of the first [`LAYOUTS`] nodes are kept as text, and the rest are made from them.
@@ -101,22 +102,24 @@ impl FakeApi {
             ("reservations", List::new(fleet, |host| Vec::from_iter(host.reservation()))),
             ("podgroups", List::new(fleet, |_| Vec::new())),
         ];
-        Self { lists: lists.into(), lease: Mutex::default(), expiry: Arc::default() }
+        Self { lists: lists.into(), lease: Mutex::default(), expiry: Arc::default(), warning: Once::new() }
     }
 
     fn answer(&self, request: &Request<Bytes>) -> Response<Body> {
         let url = Url::parse(&format!("http://localhost{}", request.uri())).expect("a valid request");
         let query: HashMap<_, _> = url.query_pairs().collect();
         let number = |key| query.get(key).and_then(|value| value.parse::<usize>().ok());
-        let list = url.path().rsplit('/').next().and_then(|plural| self.lists.get(plural));
         let wants_unbound = query.get("fieldSelector").is_some_and(|selector| selector == "spec.nodeName=");
-        match (request.method(), list) {
+        let (parent, last) = url.path().rsplit_once('/').unwrap_or_default();
+        match (request.method(), self.lists.get(last)) {
             (method, _) if url.path().contains("/leases") => self.lease(method, request.body()),
             (&Method::GET, Some(_)) if query.contains_key("watch") => self.watch(),
             (&Method::GET, Some(list)) if wants_unbound => list.page(list.length, None),
             (&Method::GET, Some(list)) => list.page(number("continue").unwrap_or(0), number("limit")),
+            (&Method::GET, None) if parent.ends_with("/reservations") => self.lists["reservations"].named(last),
             (method, _) => {
-                eprintln!("the fake API server does not serve {method} {}", url.path());
+                // The gateway will retry, which disturbs the measurement.
+                self.warning.call_once(|| eprintln!("warning: the fake API server cannot {method} {}", url.path()));
                 json_response(405, &failure(405, "MethodNotAllowed"))
             }
         }
@@ -150,6 +153,16 @@ impl List {
             templates.extend(objects_of(&host).iter().map(|object| (index, object.to_string())));
         }
         Self { length: templates.len() * fleet.nodes / LAYOUTS, templates }
+    }
+
+    /// For a kind of which a node has at most one, with a name that ends in the node's id.
+    fn named(&self, name: &str) -> Response<Body> {
+        let id = name.rsplit('-').next().unwrap_or_default();
+        let layout = id.parse::<usize>().ok().map(|index| index % LAYOUTS);
+        match self.templates.iter().find(|(index, _)| Some(*index) == layout) {
+            Some((_, template)) => Response::new(template.replace(ANY_ID, id).into()),
+            None => json_response(404, &failure(404, "NotFound")),
+        }
     }
 
     fn page(&self, start: usize, limit: Option<usize>) -> Response<Body> {

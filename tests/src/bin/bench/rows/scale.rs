@@ -8,6 +8,7 @@ use crate::fake_api::FedGateway;
 use crate::fleet::Fleet;
 use crate::report::{Table, Target, time};
 use crate::requests::{self, Demand, JOINT, PLAIN, RESERVED};
+use crate::usage::until_quiet;
 
 type Verb = fn(Demand, Fleet) -> Call;
 
@@ -32,6 +33,7 @@ pub async fn run(options: &Options) {
             let fleet = Fleet { has_reservations: true, ..Fleet::new(nodes, fill) };
             gateways.push((fleet, FedGateway::start(fleet, json!({})).await));
         }
+        until_quiet().await;
         for ((request, demands), (verb, call)) in REQUESTS.into_iter().flat_map(|it| VERBS.map(|verb| (it, verb))) {
             let sides = gateways.iter().map(|(fleet, gateway)| Side {
                 address: gateway.address,
