@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use extenders::{
     kind::DeviceKind,
-    ledger::{ClaimReport, PodFacts},
-    objects::Text,
+    ledger::{Applicant, ClaimReport, PodFacts, Rejection},
+    objects::{Pod, Text},
+    request::Request,
 };
 use gateway_config::Protocol;
 use serde::{Deserialize, Serialize};
@@ -160,20 +161,38 @@ impl Group<'_> {
     /// A hosted extender's reason for the node that came closest, with that node named.
     fn best_on_offer(&self, call: &Call) -> Option<String> {
         let request = call.applicant.request.as_ref()?;
-        let kind = DeviceKind::ALL.into_iter().find(|kind| kind.extender() == self.denial.extender)?;
+        DeviceKind::ALL.into_iter().find(|kind| kind.extender() == self.denial.extender)?;
         let ledger = call.gateway.ledger.read();
-        let rejections = ledger.check(&call.applicant, self.nodes.iter().copied()).zip(&self.nodes);
-        let rejections = rejections.filter_map(|(outcome, node)| Some((outcome.err()?, node)));
-        let (closest, node) = rejections
-            .filter(|(rejection, _)| rejection.cause() == self.denial.cause)
-            .min_by_key(|(rejection, _)| u32::MAX - rejection.closeness())?;
-        let (reason, noun) = (closest.describe(request), kind.noun());
-        Some(match reason.split_once(&format!(", on {noun} ")) {
-            Some((shortage, minor)) => format!("{shortage}, on {node} {noun} {minor}"),
-            None if self.nodes.len() > 1 => format!("{reason} (at best, on {node})"),
-            None => reason,
-        })
+        let outcomes = ledger.check(&call.applicant, self.nodes.iter().copied()).zip(&self.nodes);
+        let rejections = outcomes.filter_map(|(outcome, node)| Some((outcome.err()?, *node)));
+        describe_closest(rejections.filter(|(rejection, _)| rejection.cause() == self.denial.cause).collect(), request)
     }
+}
+
+/// Why the hosted extenders have no room for the pod on any of the nodes, if so. It calls no remote.
+pub fn hosted_obstacle(gateway: &Gateway, pod: &Arc<Pod>, nodes: &[Text]) -> Option<String> {
+    let applicant = match Applicant::new(pod.clone(), &gateway.roster().hosting) {
+        Ok(applicant) => applicant,
+        Err(invalid) => return Some(invalid.to_string()),
+    };
+    let (request, mut rejections) = (applicant.request.as_ref()?, Vec::new());
+    for node in nodes.iter().map(Text::as_str) {
+        let ledger = gateway.ledger.read();
+        if ledger.scheduler_objection(&applicant, node).is_none() {
+            rejections.push((ledger.check(&applicant, [node]).next()?.err()?, node));
+        }
+    }
+    describe_closest(rejections, request)
+}
+
+fn describe_closest(rejections: Vec<(Rejection, &str)>, request: &Request) -> Option<String> {
+    let (closest, node) = rejections.iter().min_by_key(|(rejection, _)| u32::MAX - rejection.closeness())?;
+    let (reason, noun) = (closest.describe(request), closest.kind(request).noun());
+    Some(match reason.split_once(&format!(", on {noun} ")) {
+        Some((shortage, minor)) => format!("{shortage}, on {node} {noun} {minor}"),
+        None if rejections.len() > 1 => format!("{reason} (at best, on {node})"),
+        None => reason,
+    })
 }
 
 impl Explanation {

@@ -59,7 +59,7 @@ pub fn parse(text: &str) -> Result<Vec<Manifest>, String> {
     let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Document>, _>>();
     let documents = match as_json {
         Ok(documents) => documents,
-        Err(error) if text.trim_start().strip_prefix('{').is_some_and(|it| it.trim_start().starts_with('"')) => {
+        Err(error) if !error.is_syntax() && text.trim_start().starts_with('{') => {
             return Err(error.to_string());
         }
         Err(_) => serde_saphyr::from_multiple_with_options(text, limits(text)).map_err(|error| error.to_string())?,
@@ -146,7 +146,7 @@ impl<'de> Deserialize<'de> for Item {
 }
 
 fn manifest(mut json: Value, default_kind: &str) -> Result<Option<Manifest>, String> {
-    let kind = json["kind"].as_str().unwrap_or(default_kind).to_ascii_lowercase();
+    let kind = json["kind"].as_str().unwrap_or(default_kind).trim().to_ascii_lowercase();
     if kind.is_empty() {
         return Err("a document has no `kind`, so it is not a Kubernetes object".into());
     }
@@ -156,7 +156,8 @@ fn manifest(mut json: Value, default_kind: &str) -> Result<Option<Manifest>, Str
         "device" => |json| serde_path_to_error::deserialize(json).map(Object::Device),
         "reservation" => |json| serde_path_to_error::deserialize(json).map(Object::Reservation),
         "podgroup" => |json| serde_path_to_error::deserialize(json).map(Object::PodGroup),
-        _ => return Ok(None),
+        _ if kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => return Ok(None),
+        _ => return Err(format!("{kind:?} is not the name of a kind")),
     };
     let name = json["metadata"]["name"].as_str().ok_or_else(|| format!("a {kind} has no metadata.name"))?.to_owned();
 

@@ -50,7 +50,7 @@ pub fn render(comparison: &Comparison) -> Result<String, PlotError> {
         table {
             tr { th { "Measure" } @for name in names() { th.number { (name) } } }
             @for row in comparison.rows() {
-                tr { @for (at, cell) in row.iter().enumerate() { td.number[at > 0].spaced { (cell) } } }
+                tr { @for (at, cell) in row.iter().enumerate() { td class=(if at == 0 { "spaced" } else { "number" }) { (cell) } } }
             }
         }
         .plots {

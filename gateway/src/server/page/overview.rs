@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use extenders::ledger::{NodeReport, PodFacts};
+use extenders::{
+    ledger::{NodeReport, PodFacts},
+    objects::Text,
+};
 use gateway_config::Backend;
 use maud::{Markup, html};
 
@@ -13,6 +16,7 @@ use super::{
 use crate::{
     cluster::PodRef,
     dispatch::Seat,
+    explain,
     gateway::Gateway,
     survey::{self, CardState, Totals, WaitingPod},
     views,
@@ -23,6 +27,7 @@ const WAITING_SHOWN: usize = 25;
 pub fn render(gateway: &Gateway, query: &Query) -> Markup {
     let nodes: Vec<NodeReport> = survey::nodes(gateway).collect();
     let (totals, waiting) = (Totals::of(&nodes), survey::waiting_pods(gateway));
+    let names = survey::node_names(gateway);
     let closed = nodes.iter().filter(|node| !node.problems.is_empty()).count();
     let percent = |share: f64| format!("{:.0}%", 100.0 * share);
     let figures = [
@@ -45,8 +50,8 @@ pub fn render(gateway: &Gateway, query: &Query) -> Markup {
         h2 { "Waiting pods" }
         @if waiting.is_empty() { p.faint { "No pod is waiting for a managed resource." } } @else {
             table {
-                tr { th { "Pod" } th { "Age" } th { "Asks" } th { "Last refusal" } }
-                @for pod in waiting.iter().take(WAITING_SHOWN) { (waiting_row(gateway, pod)) }
+                tr { th { "Pod" } th { "Age" } th { "Asks" } th { "Reason" } }
+                @for pod in waiting.iter().take(WAITING_SHOWN) { (waiting_row(gateway, pod, &names)) }
             }
         }
         @if waiting.len() > WAITING_SHOWN {
@@ -67,7 +72,8 @@ pub fn render(gateway: &Gateway, query: &Query) -> Markup {
     }
 }
 
-fn waiting_row(gateway: &Gateway, WaitingPod { pod, age, is_unasked }: &WaitingPod) -> Markup {
+fn waiting_row(gateway: &Gateway, WaitingPod { pod, age, is_unasked }: &WaitingPod, nodes: &[Text]) -> Markup {
+    let last_refusal = || Some(format!("last refused by {}", gateway.notes.last_denial(&pod.metadata.uid)?.reason));
     let name = PodRef::of(pod).to_string();
     html! {
         tr {
@@ -75,12 +81,12 @@ fn waiting_row(gateway: &Gateway, WaitingPod { pod, age, is_unasked }: &WaitingP
             td { (age.map_or("-".into(), brief)) }
             td { (views::asks(PodFacts::of(pod).extended.iter().map(|(name, amount)| (name, amount)))) }
             td {
-                @match gateway.notes.last_denial(&pod.metadata.uid) {
-                    Some(denial) => (denial.reason),
-                    None if !pod.spec.scheduling_gates.is_empty() => span.faint { "None; a scheduling gate holds it" },
-                    None if *is_unasked => span.bad { "None; no scheduler has asked about it for a minute" },
-                    None => span.faint { "None" },
+                @match explain::hosted_obstacle(gateway, pod, nodes).or_else(last_refusal) {
+                    Some(reason) => (reason),
+                    None if !pod.spec.scheduling_gates.is_empty() => "a scheduling gate holds it",
+                    None => span.faint { "nothing that the gateway has refused" },
                 }
+                @if *is_unasked { .bad { "no scheduler has asked about it for a minute" } }
             }
         }
     }
