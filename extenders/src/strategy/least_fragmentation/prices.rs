@@ -17,11 +17,11 @@ const LOOSE_FIT_COST: f32 = 2.0;
 /// GPU is stranded on a node with less than this part of the CPU that pods bring with that much GPU.
 const STRANDED_BELOW: f32 = 0.5;
 /// Memory strands GPU too, at this part of the weight of CPU.
-const MEMORY_WEIGHT: f32 = 0.3;
+const MEMORY_WEIGHT: f32 = 0.2;
 /// The part of the last card that is lost once the node's CPU is too little for a whole pod.
 const NO_FIT_COST: f32 = 0.07;
 /// The premium on a GPU model that captive pods need all of.
-const MODEL_PREMIUM: f32 = 0.35;
+const MODEL_PREMIUM: f32 = 0.5;
 /// How sharply room for a multi-card pod gains value as its demand nears its supply.
 const WIDE_STEEPNESS: i32 = 3;
 /// Idle cards on one node are worth this times their number squared, which keeps nodes whole.
