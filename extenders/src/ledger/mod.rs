@@ -151,6 +151,10 @@ impl Ledger {
         self.book(node)?.inventory.as_ref()?.as_ref().ok()
     }
 
+    pub fn reservation(&self, name: &str) -> Option<&Arc<Reservation>> {
+        self.reservations.get(name)
+    }
+
     pub fn reservations(&self) -> impl Iterator<Item = &Arc<Reservation>> {
         self.reservations.values()
     }

@@ -32,6 +32,8 @@ pub struct Reservation {
     pub metadata: Meta,
     /// `spec.template`, with the Reservation's own labels and annotations laid over it.
     pub template: Pod,
+    /// As stored, for whoever keeps it up to date.
+    pub status: Value,
     pub phase: Phase,
     /// Where it was placed.
     pub node_name: Text,
@@ -126,6 +128,7 @@ impl Reservation {
             allocate_once: reader.field::<Option<bool>>(spec, "spec.allocateOnce").unwrap_or(true),
             expires_at: expiry(metadata, ttl, reader.field(spec, "spec.expires")),
             metadata: metadata.clone(),
+            status: status.clone(),
             problem: reader.problem,
             template,
             taints,

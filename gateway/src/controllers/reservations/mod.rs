@@ -8,10 +8,9 @@ use std::sync::Arc;
 use extenders::{
     allocation::{DEVICE_ALLOCATED, Grant},
     ledger::{Applicant, PodFacts, Stage},
-    objects::{Custom, Object, Text},
+    objects::{Custom, Meta, Object, Text},
     reservation::{Phase, Reservation},
 };
-use foldhash::HashMap;
 use gateway_config::Config;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -30,8 +29,6 @@ const KEEP_FINISHED: SignedDuration = SignedDuration::from_hours(24);
 struct Manager {
     gateway: Arc<Gateway>,
     api: Api,
-    /// Each Reservation as stored, by UID; the ledger keeps only what allocation needs.
-    stored: parking_lot::Mutex<HashMap<Text, Custom>>,
 }
 
 /// A pending Reservation that this gateway would place.
@@ -46,7 +43,7 @@ fn is_ours(reservation: &Reservation, config: &Config) -> bool {
 }
 
 pub async fn manage(gateway: Arc<Gateway>, api: Api) {
-    let manager = Manager { gateway, api, stored: Default::default() };
+    let manager = Manager { gateway, api };
     loop {
         next_round(&manager.gateway).await;
         let roster = manager.gateway.roster();
@@ -58,9 +55,10 @@ pub async fn manage(gateway: Arc<Gateway>, api: Api) {
             .filter(|held| is_ours(held, &roster.config))
             .cloned()
             .collect();
-        ours.sort_by_key(|reservation| reservation.metadata.creation_timestamp.clone());
-        let uids: foldhash::HashSet<&Text> = ours.iter().map(|reservation| &reservation.metadata.uid).collect();
-        manager.stored.lock().retain(|uid, _| uids.contains(uid));
+        // The oldest pending one gets the first chance of any room.
+        ours.sort_by_cached_key(|reservation| {
+            (reservation.phase == Phase::Pending).then(|| reservation.metadata.creation_timestamp.clone())
+        });
         write_all("update a Reservation", ours.iter().map(|reservation| manager.reconcile(reservation)).collect())
             .await;
     }
@@ -68,34 +66,33 @@ pub async fn manage(gateway: Arc<Gateway>, api: Api) {
 
 impl Manager {
     async fn reconcile(&self, reservation: &Reservation) -> Result<(), ClusterError> {
-        let Some(stored) = self.stored(reservation).await? else { return Ok(()) };
         let Ok(term) = self.gateway.authority() else { return Ok(()) };
         let now = Timestamp::now();
         let is_node_gone =
             reservation.holds_devices() && self.gateway.ledger.read().node(&reservation.node_name).is_none();
-        let mut status = status::Status::from(&stored.status, now);
+        let mut status = status::Status::from(&reservation.status, now);
         match reservation.phase {
             Phase::Succeeded | Phase::Failed => {
                 let is_old = status.finished_at().is_some_and(|at| now.duration_since(at) > KEEP_FINISHED);
-                return if is_old { self.delete(&stored).await } else { Ok(()) };
+                return if is_old { self.delete(&reservation.metadata).await } else { Ok(()) };
             }
             _ if is_node_gone => status.expire("its node is gone"),
             _ if reservation.expires_at().is_some_and(|at| now >= at) => status.expire("its time is up"),
-            Phase::Pending => return self.place(reservation, stored, status, term).await,
+            Phase::Pending => return self.place(reservation, status, term).await,
             Phase::Available | Phase::Waiting => {
                 status.account(&self.consumers(reservation), reservation.allocate_once())
             }
         }
-        self.write_status(&stored, status.into_value()).await
+        self.write_status(reservation, &reservation.metadata.resource_version, status).await
     }
 
     async fn place(
         &self,
         reservation: &Reservation,
-        mut stored: Custom,
         mut status: status::Status,
         term: Term,
     ) -> Result<(), ClusterError> {
+        let mut version = reservation.metadata.resource_version.clone();
         match self.claim(reservation) {
             Ok((node, grant)) => {
                 let annotations = grant
@@ -103,9 +100,8 @@ impl Manager {
                     .into_iter()
                     .filter(|(key, _)| *key == DEVICE_ALLOCATED)
                     .map(|(key, value)| (key, Some(value)));
-                let patch = json!({"metadata": conditional_annotations(&stored.metadata, &annotations.collect())});
-                stored = self.api.merge(&ApiPath::reservations(&[&stored.metadata.name])?, &patch).await?;
-                self.adopt(stored.clone());
+                let patch = json!({"metadata": conditional_annotations(&reservation.metadata, &annotations.collect())});
+                version = self.patch(&[&reservation.metadata.name], &patch).await?;
                 // A version seen after our term ended may postdate our successor's fence.
                 if self.gateway.term() != Some(term) {
                     return Ok(());
@@ -115,7 +111,7 @@ impl Manager {
             Err(why) => status.refuse(&why),
         }
         let is_refused = !status.is_scheduled();
-        self.write_status(&stored, status.into_value()).await?;
+        self.write_status(reservation, &version, status).await?;
         if is_refused {
             self.gateway.ledger.write().release(&reservation.metadata.uid);
         }
@@ -158,45 +154,41 @@ impl Manager {
         pods.map(|(pod, ..)| pod.clone()).collect()
     }
 
-    /// None if the stored object is no longer the one that the ledger has.
-    async fn stored(&self, reservation: &Reservation) -> Result<Option<Custom>, ClusterError> {
-        let metadata = &reservation.metadata;
-        let is_current = |stored: &Custom| stored.metadata.resource_version == metadata.resource_version;
-        if let Some(stored) = self.stored.lock().get(&metadata.uid).filter(|stored| is_current(stored)) {
-            return Ok(Some(stored.clone()));
-        }
-        let stored: Custom = self.api.get(&ApiPath::reservations(&[&metadata.name])?).await?;
-        self.stored.lock().insert(metadata.uid.clone(), stored.clone());
-        Ok(Some(stored).filter(is_current))
-    }
-
-    async fn write_status(&self, stored: &Custom, mut status: Value) -> Result<(), ClusterError> {
-        if status == stored.status {
+    async fn write_status(
+        &self,
+        reservation: &Reservation,
+        version: &str,
+        status: status::Status,
+    ) -> Result<(), ClusterError> {
+        let mut status = status.into_value();
+        if status == reservation.status {
             return Ok(());
         }
-        // A merge patch leaves out nothing that it does not set to null.
+        // A merge patch removes only what it sets to null.
         for key in ["currentOwners", "allocated"] {
             status[key] = status[key].take();
         }
-        let patch = json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "status": status});
-        self.adopt(self.api.merge(&ApiPath::reservations(&[&stored.metadata.name, "status"])?, &patch).await?);
-        Ok(())
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+        self.patch(&[&reservation.metadata.name, "status"], &patch).await.map(drop)
     }
 
-    fn adopt(&self, written: Custom) {
-        self.stored.lock().insert(written.metadata.uid.clone(), written.clone());
+    /// Returns the new version.
+    async fn patch(&self, path: &[&str], patch: &Value) -> Result<Text, ClusterError> {
+        let written: Custom = self.api.merge(&ApiPath::reservations(path)?, patch).await?;
+        let version = written.metadata.resource_version.clone();
         let mut ledger = self.gateway.ledger.write();
         // The watch may already have seen it deleted.
-        if ledger.reservations().any(|known| known.metadata.uid == written.metadata.uid) {
+        if ledger.reservation(&written.metadata.name).is_some_and(|known| known.metadata.uid == written.metadata.uid) {
             ledger.apply(Object::Reservation(written));
         }
+        Ok(version)
     }
 
-    async fn delete(&self, stored: &Custom) -> Result<(), ClusterError> {
-        if stored.metadata.deletion_timestamp.is_some() {
+    async fn delete(&self, metadata: &Meta) -> Result<(), ClusterError> {
+        if metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let options = json!({"preconditions": {"uid": stored.metadata.uid}});
-        self.api.delete(&ApiPath::reservations(&[&stored.metadata.name])?, &options).await.map(drop)
+        let options = json!({"preconditions": {"uid": metadata.uid}});
+        self.api.delete(&ApiPath::reservations(&[&metadata.name])?, &options).await.map(drop)
     }
 }
