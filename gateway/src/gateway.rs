@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
 };
@@ -37,6 +37,7 @@ pub struct Gateway {
     roster: ArcSwap<Roster>,
     gate_in_force: AtomicBool,
     volcano_follows_nominations: AtomicBool,
+    volcano_calls: AtomicU64,
     stopping: AtomicBool,
 }
 
@@ -73,6 +74,7 @@ impl Gateway {
             roster: ArcSwap::from_pointee(roster),
             gate_in_force: AtomicBool::new(false),
             volcano_follows_nominations: AtomicBool::new(true),
+            volcano_calls: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
         });
         gateway.metrics.observe(Arc::downgrade(&gateway));
@@ -149,7 +151,12 @@ impl Gateway {
         self.volcano_follows_nominations.load(Relaxed)
     }
 
+    pub fn volcano_calls(&self) -> u64 {
+        self.volcano_calls.load(Relaxed)
+    }
+
     pub fn note_volcano(&self, follows_nominations: bool) {
+        self.volcano_calls.fetch_add(1, Relaxed);
         self.volcano_follows_nominations.store(follows_nominations, Relaxed);
     }
 }

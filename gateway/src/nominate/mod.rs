@@ -2,6 +2,7 @@
 //! Volcano makes one predicate call for the pod instead of one for each node and a prioritize.
 //! It is only a hint: every predicate and the commit still run.
 
+mod idle_clock;
 mod planner;
 mod write;
 

@@ -12,7 +12,10 @@ use extenders::{
 };
 use foldhash::{HashMap, HashSet};
 
-use super::write::{Batch, Change, is_held, our_nomination};
+use super::{
+    idle_clock::IdleClock,
+    write::{Batch, Change, is_held, our_nomination},
+};
 use crate::{cluster::ClusterError, dispatch::Roster, gateway::Gateway};
 
 /// The longest that a new pod is kept from Volcano while the rest of its gang arrives.
@@ -21,11 +24,12 @@ const HOLD_LIMIT: Duration = Duration::from_secs(2);
 const GROUP_LAG: Duration = Duration::from_millis(200);
 const RECHECK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(20);
-/// An unused nomination blocks preemption, so it goes after this, unless Volcano is still working
-/// through others; and after `LONGEST` in any case.
+/// An unused nomination blocks preemption, so it goes once Volcano has been idle for this long, and
+/// after `LONGEST` in any case.
 const UNUSED_AFTER: Duration = Duration::from_secs(8);
-const LONGEST: Duration = Duration::from_secs(60);
-const STALLED_AFTER: Duration = Duration::from_secs(3);
+const LONGEST: Duration = Duration::from_secs(300);
+/// A plan is renewed for as long as its nomination stands.
+const PLAN_LIFETIME: Duration = Duration::from_secs(30);
 /// The wait before a pod is nominated again doubles each time, from this.
 const BACK_OFF: Duration = Duration::from_secs(15);
 /// Bounds the time that one round takes from requests.
@@ -34,15 +38,15 @@ const PLANS_PER_ROUND: usize = 256;
 #[derive(Default)]
 pub struct Planner {
     pods: HashMap<Arc<str>, Tracked>,
-    /// When a pod that we nominated last stopped pending.
-    last_progress: Option<Instant>,
+    clock: IdleClock,
 }
 
 struct Tracked {
     first_seen: Instant,
     /// None while a write is under way.
     next_look: Option<Instant>,
-    nominated_at: Option<Instant>,
+    /// By the wall clock and by the idle clock.
+    nominated_at: Option<(Instant, Duration)>,
     withdrawn_at: Option<Instant>,
     withdrawals: u32,
 }
@@ -51,11 +55,24 @@ struct Round<'a> {
     gateway: &'a Gateway,
     roster: Arc<Roster>,
     now: Instant,
+    idle: Duration,
+}
+
+impl Tracked {
+    fn new(now: Instant) -> Self {
+        Self { first_seen: now, next_look: Some(now), nominated_at: None, withdrawn_at: None, withdrawals: 0 }
+    }
+
+    fn withdraw(&mut self, now: Instant) {
+        (self.nominated_at, self.withdrawn_at, self.withdrawals) = (None, Some(now), self.withdrawals + 1);
+    }
 }
 
 impl Planner {
     pub fn round(&mut self, gateway: &Gateway) -> Vec<Batch> {
-        let round = Round { gateway, roster: gateway.roster(), now: Instant::now() };
+        let now = Instant::now();
+        let round =
+            Round { gateway, roster: gateway.roster(), now, idle: self.clock.tick(now, gateway.volcano_calls()) };
         let mut batches = Vec::new();
         let mut gangs_seen = HashSet::default();
         for pod in self.due(&round) {
@@ -70,7 +87,7 @@ impl Planner {
                 None => self.plan(&round, &pod, &mut gangs_seen),
             };
             let batch = batch.unwrap_or_else(|| Vec::from_iter(is_held(&pod).then_some((uid, Change::Release))));
-            batch.iter().for_each(|(uid, change)| self.begin(uid, change, round.now));
+            batch.iter().for_each(|(uid, change)| self.begin(&round, uid, change));
             batches.extend((!batch.is_empty()).then_some(batch));
         }
         batches
@@ -87,8 +104,7 @@ impl Planner {
             if !error.is_stale() {
                 tracing::warn!(%error, "could not write a nomination");
                 // The pod goes to Volcano unplanned, instead of waiting on a write that may never work.
-                self.begin(uid, &Change::Withdraw, Instant::now());
-                self.look_again(uid, Some(Instant::now() + pause));
+                self.pods.get_mut(uid).into_iter().for_each(|tracked| tracked.withdraw(Instant::now()));
             }
         }
     }
@@ -96,27 +112,12 @@ impl Planner {
     /// Held pods first, then in the order that Volcano will take them.
     fn due(&mut self, round: &Round) -> Vec<Arc<Pod>> {
         let (ledger, now) = (round.gateway.ledger.read(), round.now);
-        self.pods.retain(|uid, tracked| {
-            let is_pending = ledger.pending_pod(uid).is_some();
-            if !is_pending && tracked.nominated_at.is_some() {
-                self.last_progress = Some(now);
-            }
-            is_pending
-        });
+        self.pods.retain(|uid, _| ledger.pending_pod(uid).is_some());
         let mut due = Vec::new();
         for pod in ledger.pending_pods() {
             let uid = pod.metadata.uid.as_str();
             if !self.pods.contains_key(uid) {
-                self.pods.insert(
-                    uid.into(),
-                    Tracked {
-                        first_seen: now,
-                        next_look: Some(now),
-                        nominated_at: None,
-                        withdrawn_at: None,
-                        withdrawals: 0,
-                    },
-                );
+                self.pods.insert(uid.into(), Tracked::new(now));
             }
             due.extend(self.pods[uid].next_look.filter(|at| *at <= now).map(|at| (at, pod.clone())));
         }
@@ -131,16 +132,16 @@ impl Planner {
     /// Also renews the plan behind the nomination, which a new leader does not have yet.
     fn is_worth_keeping(&mut self, round: &Round, pod: &Arc<Pod>, node: &str) -> bool {
         let Some(tracked) = self.pods.get_mut(pod.metadata.uid.as_str()) else { return false };
-        let age = round.now - *tracked.nominated_at.get_or_insert(round.now);
-        let is_stalled = self.last_progress.is_none_or(|at| round.now - at > STALLED_AFTER);
+        let (at, idle_at) = *tracked.nominated_at.get_or_insert((round.now, round.idle));
         let mut ledger = round.gateway.ledger.write();
         if is_placed(&ledger, pod) {
             return true;
         }
         let Some(applicant) = super::applicant(round.gateway, &round.roster, pod) else { return false };
-        age < if is_stalled { UNUSED_AFTER } else { LONGEST }
+        round.idle - idle_at < UNUSED_AFTER
+            && round.now - at < LONGEST
             && ledger.scheduler_objection(&applicant, node).is_none()
-            && ledger.plan_on(&applicant, node, round.now + LONGEST).is_ok()
+            && ledger.plan_on(&applicant, node, round.now + PLAN_LIFETIME).is_ok()
     }
 
     /// None leaves the pod to Volcano's full path; an empty batch keeps it held.
@@ -178,7 +179,7 @@ impl Planner {
             _ => vec![applicant],
         };
         applicants.sort_by(|a, b| a.facts.name.cmp(&b.facts.name));
-        let nodes = ledger.plan_all(&applicants, round.now + LONGEST)?;
+        let nodes = ledger.plan_all(&applicants, round.now + PLAN_LIFETIME)?;
         Some(
             applicants
                 .into_iter()
@@ -205,17 +206,12 @@ impl Planner {
         is_free.then(|| super::applicant(round.gateway, &round.roster, pod)).flatten()
     }
 
-    fn begin(&mut self, uid: &str, change: &Change, now: Instant) {
-        let fresh =
-            Tracked { first_seen: now, next_look: None, nominated_at: None, withdrawn_at: None, withdrawals: 0 };
-        let tracked = self.pods.entry(uid.into()).or_insert(fresh);
+    fn begin(&mut self, round: &Round, uid: &str, change: &Change) {
+        let tracked = self.pods.entry(uid.into()).or_insert_with(|| Tracked::new(round.now));
         tracked.next_look = None;
         match change {
-            Change::Nominate(_) => tracked.nominated_at = Some(now),
-            Change::Withdraw => {
-                (tracked.nominated_at, tracked.withdrawn_at, tracked.withdrawals) =
-                    (None, Some(now), tracked.withdrawals + 1)
-            }
+            Change::Nominate(_) => tracked.nominated_at = Some((round.now, round.idle)),
+            Change::Withdraw => tracked.withdraw(round.now),
             Change::Release => {}
         }
     }

@@ -14,3 +14,4 @@ mod preemption;
 mod recovery;
 mod remotes;
 mod reservations;
+mod schedulers;
