@@ -62,7 +62,8 @@ pub fn parse(text: &str) -> Result<Vec<Manifest>, String> {
         Err(error) if !error.is_syntax() && text.trim_start().starts_with('{') => {
             return Err(error.to_string());
         }
-        Err(_) => serde_saphyr::from_multiple_with_options(text, limits(text)).map_err(|error| error.to_string())?,
+        Err(_) => serde_saphyr::from_multiple_with_options(text, limits(text))
+            .map_err(|error| error.to_string().replace("budget breached", "past the limit on nesting or aliases"))?,
     };
     let manifests: Vec<Manifest> = documents.into_iter().flat_map(|document| document.0).collect();
     if manifests.is_empty() { Err("holds no Node, Pod, Device, Reservation or PodGroup".into()) } else { Ok(manifests) }

@@ -22,8 +22,8 @@ fn inspect_shows_cards_their_pods_and_what_is_unaccounted_for() {
     assert_has(&error_of(&mut gateway.command("inspect gpu-9")), &["no node is named gpu-9"]);
 }
 
-#[test]
-fn inspect_shows_nics_and_reservations_placed_or_not() {
+#[tokio::test]
+async fn inspect_shows_nics_and_reservations_placed_or_not() {
     let [node, mut device] = node("gpu-1", 1);
     let nic = json!({"type": "rdma", "minor": 3, "health": true, "resources": {"koordinator.sh/rdma": 100}});
     device["spec"]["devices"].as_array_mut().unwrap().push(nic);
@@ -42,6 +42,7 @@ fn inspect_shows_nics_and_reservations_placed_or_not() {
     let expected =
         ["20% - 30% ml/member", "gpu-1 rdma 3 0%", "held Available gpu-1 gpu 0 ml/member", "homeless Pending -"];
     assert_has(&printed(&gateway, "inspect"), &expected);
+    assert_has(&gateway.get("/").await, &["class=\"h1 held\""]);
 }
 
 #[test]

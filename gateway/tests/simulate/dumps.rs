@@ -71,7 +71,7 @@ fn manifests_read_alike_however_they_are_saved() {
 fn manifests_past_the_limits_or_malformed_are_refused() {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
     let cases = [
-        (format!("kind: Node\na0: &a0 [x]\n{}", (1..30).map(level).collect::<String>()), "line"),
+        (format!("kind: Node\na0: &a0 [x]\n{}", (1..30).map(level).collect::<String>()), "nesting or aliases"),
         (format!("kind: Node\na: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(10_000)), "ScalarBytes"),
         (format!("kind: Node\na: {}", "[".repeat(100_000)), "line 2"),
         (format!("kind: Node\na:\n{}x", "- ".repeat(100_000)), "line 3"),
