@@ -97,9 +97,10 @@ pub fn filter(demand: Demand, fleet: Fleet) -> Call {
     kube_call("/kube/filter", demand, fleet, passes_exactly(fleet.fitting(demand)))
 }
 
+/// Always for the same UID. The gateway expects each pod on its best node, so new pods would fill the cluster.
 pub fn prioritize(demand: Demand, fleet: Fleet) -> Call {
     let fitting = BTreeSet::from_iter(fleet.fitting(demand));
-    kube_call("/kube/prioritize", demand, fleet, move |answer| {
+    Call::new("/kube/prioritize", &kube_body(&demand.pending_pod(), fleet), move |answer| {
         assert_eq!(items(answer).len(), fleet.nodes, "every node has a score");
         let best: Vec<_> = items(answer).iter().filter(|entry| entry["Score"] == 10).collect();
         let have_room = best.iter().all(|entry| fitting.contains(text(&entry["Host"])));

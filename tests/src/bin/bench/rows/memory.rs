@@ -22,7 +22,8 @@ pub async fn run(options: &Options) {
     let fill = options.fill.unwrap_or(Fill::Full);
     println!(
         "Peak resident memory (VmHWM) on a {fill} cluster, through the Kubernetes back end. Pods are 8 KB of JSON. The \
-         large cluster comes from a fake API server in this program.\n"
+         large cluster comes from a fake API server in this program. On the real one, start-up includes the wait \
+         for the webhooks.\n"
     );
     let has_control_plane = report::has("The real API server", &[CONTROL_PLANE]);
     let table = Table::new(&[
