@@ -132,8 +132,9 @@ fn totals(pod: &Pod, hosted: impl Fn(&str) -> bool) -> Result<PerKind<Asked>, Re
         return Ok(asked);
     }
     let pod = admission::in_one_style(pod, is_ours);
+    let named: Vec<&str> = pod.resource_names().chain(pod.spec.overhead.keys()).collect();
     for kind in DeviceKind::ALL {
-        for &name in kind.resource_names() {
+        for &name in kind.resource_names().iter().filter(|name| named.contains(name)) {
             let amount = pod.request(name).map_err(|error| RequestError::Field(kind, FieldError::new(name, error)))?;
             if amount > 0 {
                 asked[kind].0.push((name, amount));

@@ -90,6 +90,9 @@ pub async fn buffer(server: &Server, request: Request<Unread>) -> Result<Request
         if size > SMALL && share.is_none() && is_scheduler {
             share = server.budget.share(declared.unwrap_or(limit)).await;
         }
+        if declared == Some(chunk.len() as u64) {
+            return Ok(Request { endpoint, peer, head, body: Buffered { bytes: chunk, _share: share } });
+        }
         bytes.reserve(size as usize - bytes.len());
         bytes.extend_from_slice(&chunk);
     }

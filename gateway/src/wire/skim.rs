@@ -33,6 +33,7 @@ pub struct Key<'a>(&'a [u8]);
 
 impl<'a> Key<'a> {
     /// Ignores letter case, as Go's decoder does.
+    #[inline]
     pub fn is(self, name: &str) -> bool {
         self.0.eq_ignore_ascii_case(name.as_bytes())
     }
@@ -63,11 +64,14 @@ impl<'a> Skim<'a> {
             if skim.peek()? != b'"' {
                 return Err(skim.unexpected("a key"));
             }
-            let quoted = skim.raw()?;
+            let key = match skim.plain_string()? {
+                Some(key) => key,
+                None => skim.raw().map(|quoted| &quoted[1..quoted.len() - 1])?,
+            };
             if !skim.eat(b':')? {
                 return Err(skim.unexpected("a colon"));
             }
-            skim.visit(|skim| member(Key(&quoted[1..quoted.len() - 1]), skim))
+            skim.visit(|skim| member(Key(key), skim))
         })
     }
 
@@ -84,15 +88,30 @@ impl<'a> Skim<'a> {
 
     /// Reads a string that has no escapes, as Kubernetes names and UIDs do not. `null` is empty.
     pub fn name(&mut self) -> Result<&'a str> {
-        let at = self.at;
-        let name = match self.raw()? {
-            b"null" => Some(""),
-            [b'"', text @ .., b'"'] if text.iter().all(|&byte| byte >= b' ' && byte != b'\\') => {
-                str::from_utf8(text).ok()
-            }
-            _ => None,
-        };
-        name.ok_or(JsonError::Unexpected { expected: "a name", at })
+        if self.is_null()? {
+            return self.raw().map(|_| "");
+        }
+        let name = self.plain_string()?.and_then(|text| str::from_utf8(text).ok());
+        name.ok_or_else(|| self.unexpected("a name"))
+    }
+
+    /// Steps over all that is left of the object being visited, once a member has been read.
+    pub fn skip_members(&mut self) -> Result<()> {
+        // Stop on the closing bracket, which `object` then takes.
+        self.at += container_length(&self.bytes[self.at..], 1).ok_or(JsonError::Truncated)? - 1;
+        Ok(())
+    }
+
+    /// Takes the next value if it is a string with no escapes. Keys and names are short, so a
+    /// plain loop beats a search that has to be set up.
+    #[inline]
+    fn plain_string(&mut self) -> Result<Option<&'a [u8]>> {
+        let [b'"', rest @ ..] = &self.bytes[self.at..] else { return Ok(None) };
+        let length =
+            rest.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ').ok_or(JsonError::Truncated)?;
+        let text = (rest[length] == b'"').then(|| &rest[..length]);
+        self.at += text.map_or(0, |text| text.len() + 2);
+        Ok(text)
     }
 
     pub fn is_null(&mut self) -> Result<bool> {
@@ -104,7 +123,7 @@ impl<'a> Skim<'a> {
         let first = self.peek()?;
         let rest = &self.bytes[self.at..];
         let length = match first {
-            b'{' | b'[' => container_length(rest).ok_or(JsonError::Truncated)?,
+            b'{' | b'[' => container_length(rest, 0).ok_or(JsonError::Truncated)?,
             b'"' => string_length(rest).ok_or(JsonError::Truncated)?,
             _ => literal_length(rest).ok_or_else(|| self.unexpected("a value"))?,
         };
@@ -188,9 +207,10 @@ fn string_length(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// Finds the bracket that closes the first one, working on 64 bytes at a time with a bit per byte.
-fn container_length(bytes: &[u8]) -> Option<usize> {
-    let mut scan = BracketScan::default();
+/// Finds the bracket that brings the nesting from `depth` to none, working on 64 bytes at a time
+/// with a bit per byte.
+fn container_length(bytes: &[u8], depth: u64) -> Option<usize> {
+    let mut scan = BracketScan { depth, ..BracketScan::default() };
     let (blocks, tail) = bytes.as_chunks::<BLOCK>();
     for (index, block) in blocks.iter().enumerate() {
         if let Some(end) = scan.end_in(block) {
@@ -214,17 +234,18 @@ struct BracketScan {
 impl BracketScan {
     #[inline(always)]
     fn end_in(&mut self, block: &[u8; BLOCK]) -> Option<usize> {
-        let (mut quotes, mut backslashes, mut opens, mut closes) = (0, 0, 0, 0);
-        for (lane, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
-            let bytes = u8x16::from(*bytes);
-            let positions = |of: u8x16, byte| u64::from(of.simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * lane);
-            // Setting this bit turns square brackets into curly ones.
-            let curly = bytes | u8x16::splat(0x20);
-            quotes |= positions(bytes, b'"');
-            backslashes |= positions(bytes, b'\\');
-            opens |= positions(curly, b'{');
-            closes |= positions(curly, b'}');
-        }
+        let (lanes, _) = block.as_chunks::<16>();
+        let lanes: [u8x16; 4] = std::array::from_fn(|lane| lanes[lane].into());
+        let matching = |lanes: [u8x16; 4], byte| lanes.map(|lane| lane.simd_eq(u8x16::splat(byte)));
+        let bits = |[a, b, c, d]: [u8x16; 4]| {
+            [a, b, c, d].iter().rev().fold(0, |bits, lane| bits << 16 | u64::from(lane.to_bitmask()))
+        };
+        // Setting this bit turns square brackets into curly ones.
+        let curly = lanes.map(|lane| lane | u8x16::splat(0x20));
+        let (quotes, opens, closes) =
+            (bits(matching(lanes, b'"')), bits(matching(curly, b'{')), bits(matching(curly, b'}')));
+        let [a, b, c, d] = matching(lanes, b'\\');
+        let mut backslashes = if (a | b | c | d).to_bitmask() == 0 { 0 } else { bits([a, b, c, d]) };
 
         let mut escaped = std::mem::take(&mut self.escapes_first);
         backslashes &= !escaped;
@@ -241,18 +262,17 @@ impl BracketScan {
         self.in_string = (in_string >> 63).wrapping_neg();
         let (opens, mut closes) = (opens & !in_string, closes & !in_string);
 
-        let mut closed = 0;
-        if u64::from(closes.count_ones()) >= self.depth {
-            while closes != 0 {
+        let all_closed = u64::from(closes.count_ones());
+        if all_closed >= self.depth {
+            for closed in 1..=all_closed {
                 let at = closes.trailing_zeros();
-                closed += 1;
                 if self.depth + u64::from((opens & ((1 << at) - 1)).count_ones()) == closed {
                     return Some(at as usize + 1);
                 }
                 closes &= closes - 1;
             }
         }
-        self.depth = self.depth + u64::from(opens.count_ones()) - closed - u64::from(closes.count_ones());
+        self.depth = self.depth + u64::from(opens.count_ones()) - all_closed;
         None
     }
 }
@@ -295,6 +315,17 @@ mod tests {
             let text = if pretty { format!("{document:#}") } else { document.to_string() };
             let found: Vec<Value> = members(text.as_bytes())?.iter().map(|raw| serde_json::from_slice(raw).unwrap()).collect();
             prop_assert_eq!(found, [a, b]);
+        }
+
+        #[test]
+        fn skipping_the_rest_of_an_object_lands_after_it(rest in any_json(), next in any_json()) {
+            let text = serde_json::json!({"a": {"first": 1, "rest": rest}, "b": next}).to_string();
+            let mut found = None;
+            Skim::document(text.as_bytes(), |key, value| match key.is("a") {
+                true => value.object(|_, first| first.raw().and_then(|_| first.skip_members())).map(drop),
+                false => value.read::<Value>().map(|value| found = Some(value)),
+            })?;
+            prop_assert_eq!(found, Some(next));
         }
 
         #[test]

@@ -60,12 +60,22 @@ pub struct JobRequest<'a> {
 
 impl<'a> Task<'a> {
     fn read(skim: &mut Skim<'a>) -> Result<Self> {
+        Self::read_if(skim, |_| true)
+    }
+
+    /// Reads no further than the status of a task that is of no interest.
+    fn read_if(skim: &mut Skim<'a>, is_wanted: impl Fn(TaskStatus) -> bool) -> Result<Self> {
         let mut task = Self { pod: b"null", ..Self::default() };
         task.json = skim.object(|key, value| {
             match () {
                 () if key.is("UID") => task.uid = value.name()?,
                 () if key.is("NodeName") => task.node_name = value.name()?,
-                () if key.is("Status") => task.status = value.read()?,
+                () if key.is("Status") => {
+                    task.status = value.read()?;
+                    if !is_wanted(task.status) {
+                        value.skip_members()?;
+                    }
+                }
                 () if key.is("Pod") => task.pod = value.raw()?,
                 () if key.is("TaskRole") => task.has_role = true,
                 () if key.is("PodVolumes") => task.has_pod_volumes = true,
@@ -104,7 +114,7 @@ impl<'a> TaskRequest<'a> {
                 node.json = Some(value.raw()?);
             } else if key.is("Tasks") && with_tasks {
                 value.object(|_, task| {
-                    let task = Task::read(task)?;
+                    let task = Task::read_if(task, |status| status.in_session().is_some())?;
                     self.unsettled.extend(task.status.in_session().map(|state| (task, state)));
                     Ok(())
                 })?;
