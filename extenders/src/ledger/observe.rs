@@ -77,7 +77,8 @@ impl Ledger {
 
     /// Takes in the answer to one of our own calls, unless the watch has already seen the pod go.
     pub fn refresh_pod(&mut self, pod: Arc<Pod>) {
-        if self.pods.contains_key(pod.metadata.uid.as_str()) {
+        let is_ahead_of_watch = pod.metadata.version() > self.watched_pod_version;
+        if is_ahead_of_watch || self.pods.contains_key(pod.metadata.uid.as_str()) {
             self.learn_pod(pod);
         }
     }

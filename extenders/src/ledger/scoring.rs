@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     allocation::Grant,
-    amounts::Amounts,
+    amounts::{Amounts, WHOLE},
     kind::DeviceKind,
     objects::{Pod, Text},
     pool::Pool,
@@ -124,7 +124,10 @@ impl Ledger {
         let is_used =
             self.hosting.of_kind(DeviceKind::Gpu).is_some_and(|gpu| gpu.strategy == Strategy::LeastFragmentation);
         if is_used && self.is_synced() {
-            self.packer.reprice(&self.books.iter().filter_map(NodeBook::stock).collect::<Vec<_>>());
+            let largest = &self.largest;
+            let could_fit =
+                |cards: u32, load| i64::from(cards) * WHOLE <= largest.gpu_percent && largest.load.covers(load);
+            self.packer.reprice(&self.books.iter().filter_map(NodeBook::stock).collect::<Vec<_>>(), could_fit);
         }
     }
 
@@ -137,16 +140,16 @@ impl Ledger {
         book.class = self.packer.class_of(book.node.as_deref(), card_bytes);
         book.refresh();
         self.largest.gpu_percent = self.largest.gpu_percent.max(pool.capacity(DeviceKind::Gpu).ratio);
-        if book.node.is_some() && book.allocatable.milli_cpu < i64::MAX {
-            self.largest.milli_cpu = self.largest.milli_cpu.max(book.allocatable.milli_cpu);
-        }
+        let (largest, own) = (&mut self.largest.load, book.allocatable);
+        *largest =
+            Load { milli_cpu: largest.milli_cpu.max(own.milli_cpu), memory: largest.memory.max(own.memory), pods: 1 };
     }
 }
 
-/// The most that any GPU node has had, which puts CPU and cards on one scale for `BestFit`.
+/// The most that any GPU node has had.
 #[derive(Default)]
 pub(super) struct Largest {
-    milli_cpu: i64,
+    load: Load,
     gpu_percent: i64,
 }
 
@@ -186,7 +189,7 @@ impl Judge<'_> {
         let request = self.applicant.request.as_ref();
         let left = spare.minus(self.applicant.facts.load);
         let part = |left: f32, of: i64| (left / of.max(1) as f32).clamp(0.0, 1.0);
-        let cpu_left = part(left.milli_cpu as f32, self.ledger.largest.milli_cpu);
+        let cpu_left = part(left.milli_cpu as f32, self.ledger.largest.load.milli_cpu);
         match (self.strategies.gpu, pool.zip(request)) {
             (Strategy::LeastFragmentation, _) => self.quote(stock).map_or(0.0, |quote| -quote.waste),
             (Strategy::BestFit, _) => {

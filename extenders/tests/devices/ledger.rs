@@ -129,6 +129,22 @@ fn a_relist_removes_what_vanished_and_answers_nothing_meanwhile() {
 }
 
 #[test]
+fn a_late_answer_cannot_bring_back_a_deleted_pod() {
+    let mut ledger = ledger_of(LeastAllocated, &[("a", 1)]);
+    let at = |uid, version: &str| {
+        as_bound(
+            &read(with(named(uid, "gpu=100"), json!({"metadata": {"resourceVersion": version}}))),
+            "a",
+            Some(&grant("g0=100")),
+        )
+    };
+    ledger.remove(&Object::Pod(at("deleted", "8")));
+    ledger.refresh_pod(at("deleted", "7").into());
+    ledger.refresh_pod(at("unwatched", "9").into());
+    assert!(ledger.claim_of("deleted").is_none() && ledger.claim_of("unwatched").is_some());
+}
+
+#[test]
 fn a_terminating_pod_keeps_its_card_at_commit() {
     let mut ledger = ledger_of(LeastAllocated, &[("a", 1)]);
     let (old, new) = (arrive(&mut ledger, named("old", "gpu=100")), arrive(&mut ledger, named("new", "gpu=100")));

@@ -75,6 +75,7 @@ fn a_pod_hungry_for_cpu_goes_where_it_strands_no_card() {
 #[test]
 fn room_for_a_wide_pod_is_kept_while_a_narrower_space_will_do() {
     let mut ledger = ledger_of(LeastFragmentation, &[("four", 4), ("five", 5)]);
+    arrive(&mut ledger, named("typo", "gpu=100000000"));
     teach(&mut ledger, &[named("wide", "gpu=400")]);
     assert_eq!(place(&mut ledger, named("single", "gpu=100")), "five");
 }

@@ -61,8 +61,11 @@ impl Packer {
         self.pods_seen % if self.pods_seen < REPRICE_EVERY { REPRICE_EARLY_EVERY } else { REPRICE_EVERY } == 1
     }
 
-    pub fn reprice(&mut self, stocks: &[&Stock]) {
-        prices::rebuild(&mut self.prices, &self.classes, &self.forecast, stocks);
+    /// `could_fit` takes a number of cards and a load. One pod that is too large for every node must
+    /// not swamp the forecast.
+    pub fn reprice(&mut self, stocks: &[&Stock], could_fit: impl Fn(u32, Load) -> bool) {
+        let shapes: Vec<_> = self.forecast.shapes().filter(|(shape, _)| could_fit(shape.cards, shape.load)).collect();
+        prices::rebuild(&mut self.prices, &self.classes, &shapes, stocks);
     }
 
     pub fn class_of(&mut self, node: Option<&Node>, card_bytes: i64) -> ClassId {

@@ -1,7 +1,7 @@
 //! The lookup tables for one class of node, and how they are built from the forecast.
 
 use super::{
-    forecast::{Forecast, Shape},
+    forecast::Shape,
     gaps::{Bids, BySize, SIZES},
     scarcity::{self, Classes},
     stock::{Gap, NodeClass, Stock},
@@ -141,7 +141,7 @@ struct Expected<'a> {
     volume: f32,
 }
 
-pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &Forecast, stocks: &[&Stock]) {
+pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &[(&Shape, f32)], stocks: &[&Stock]) {
     let mut gaps = vec![[0.0; SIZES]; classes.len()];
     let mut supply = vec![0.0; classes.len()];
     for stock in stocks {
@@ -200,9 +200,9 @@ pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &Forecast
 }
 
 /// The forecast scaled to fill the supply, and the number of pods expected for each one seen.
-fn expect<'a>(forecast: &'a Forecast, classes: &[NodeClass], supply: &[f32]) -> (Vec<Expected<'a>>, f32) {
+fn expect<'a>(forecast: &[(&'a Shape, f32)], classes: &[NodeClass], supply: &[f32]) -> (Vec<Expected<'a>>, f32) {
     let mut expected = Vec::new();
-    for (shape, pods) in forecast.shapes() {
+    for &(shape, pods) in forecast {
         let usable = || (0..classes.len()).filter(|&at| supply[at] > 0.0 && shape.may_use(&classes[at]));
         let mean_volume = usable().map(|at| supply[at] * shape.volume_on(&classes[at])).sum::<f32>()
             / usable().map(|at| supply[at]).sum::<f32>();

@@ -115,7 +115,7 @@ async fn current_pod(gateway: &Gateway, target: &PodRef) -> Outcome<Arc<Pod>> {
     } else if pod.is_finished() || !(pod.is_bound() || is_bindable(&pod)) {
         "has finished, is being deleted or has a scheduling gate"
     } else {
-        gateway.ledger.write().learn_pod(pod.clone());
+        gateway.ledger.write().refresh_pod(pod.clone());
         return Ok(pod);
     };
     Err(Denial::ours("pod_unbindable", Outlook::Never, format_args!("pod {target} {objection}")))
