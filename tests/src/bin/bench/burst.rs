@@ -16,6 +16,7 @@ use crate::requests::{BY_BYTES, Demand, MIX};
 use crate::stage::Stage;
 use crate::usage;
 
+const ROUNDS: usize = 3;
 const LABEL: &str = "burst";
 const POD_GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
 /// A burst asks for no more than this of what is free, so that it fits under any sensible placement.
@@ -186,6 +187,19 @@ impl Outcome {
             counts.collect::<Vec<_>>().join(", "),
         ]);
         self
+    }
+
+    /// Runs the sides in turn, `ROUNDS` times over, and keeps each one's median round. Whether a burst meets the API
+    /// server's garbage collection, or just misses a Volcano session, changes its rate by half.
+    pub async fn medians<const SIDES: usize>(run: impl AsyncFn(usize) -> Self) -> [Self; SIDES] {
+        let mut rounds: [Vec<Self>; SIDES] = std::array::from_fn(|_| Vec::new());
+        for side in (0..SIDES).cycle().take(SIDES * ROUNDS) {
+            rounds[side].push(run(side).await);
+        }
+        rounds.map(|mut rounds| {
+            rounds.sort_by(|one, other| one.rate().total_cmp(&other.rate()));
+            rounds.swap_remove(ROUNDS / 2)
+        })
     }
 
     pub fn rate(&self) -> f64 {

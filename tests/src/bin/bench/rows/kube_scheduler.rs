@@ -23,12 +23,18 @@ pub async fn run(options: &Options, stage: &mut Option<Stage>) {
     let (table, mut summaries) = (Outcome::table(), Vec::new());
     for fill in fills {
         stage.refill(fill).await;
-        let scheduler = start_kube_scheduler(&stage.plane, json!({}));
-        let alone = workload.run(stage, scheduler, None).await.shown(&table, fill, "none");
-        let mut ours = Vec::new();
-        for (side, settings) in [("gateway", json!({"admission": null})), ("gateway with admission", json!({}))] {
-            ours.push((side, with_gateway(stage, workload, settings).await.shown(&table, fill, side)));
-        }
+        let stage = &*stage;
+        let sides = ["none", "gateway", "gateway with admission"];
+        let [alone, plain, admitted] = Outcome::medians(async |side| {
+            let outcome = match side {
+                0 => workload.run(stage, start_kube_scheduler(&stage.plane, json!({})), None).await,
+                1 => with_gateway(stage, workload, json!({"admission": null})).await,
+                _ => with_gateway(stage, workload, json!({})).await,
+            };
+            outcome.shown(&table, fill, sides[side])
+        })
+        .await;
+        let ours = [(sides[1], plain), (sides[2], admitted)];
         let mut theirs = Vec::new();
         for policy in policies {
             theirs.push(with_hami(stage, workload, policy).await.shown(&table, fill, &format!("HAMi, {policy}")));

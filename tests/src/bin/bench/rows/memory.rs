@@ -50,6 +50,8 @@ async fn on_a_real_server(fleet: Fleet) -> Vec<String> {
     let gateway = stage.gateway(json!({})).await;
     let start = ["real".into(), time(started.elapsed()), megabytes(&gateway.process)];
     // A restarted API server cannot resume a watch from before the last write.
+    let write = json!({"metadata": {"annotations": {"benchmark": "relist"}}});
+    stage.plane.api.try_patch("/api/v1/namespaces/default", &write).await.expect("annotate a namespace");
     stage.plane.restart_apiserver().await;
     cells(fleet, start, peak_after_relist(&gateway.process, gateway.addresses.http, fleet).await, 40.0)
 }

@@ -39,8 +39,12 @@ async fn compare(options: &Options, stage: &mut Option<Stage>, workload: Workloa
     let (table, mut summaries) = (Outcome::table(), Vec::new());
     for fill in fills {
         stage.refill(fill).await;
-        let alone = without_gateway(stage, workload, None).await.shown(&table, fill, "none");
-        let held = with_gateway(stage, workload, json!({})).await.shown(&table, fill, "gateway");
+        let stage = &*stage;
+        let [alone, held] = Outcome::medians(async |side| match side {
+            0 => without_gateway(stage, workload, None).await.shown(&table, fill, "none"),
+            _ => with_gateway(stage, workload, json!({})).await.shown(&table, fill, "gateway"),
+        })
+        .await;
         let few = Workload { pods: NO_WORK_PODS.min(workload.pods), ..workload };
         let no_work = without_gateway(stage, few, Some(Baseline::start().await)).await.shown(&table, fill, "no work");
         let unheld =
