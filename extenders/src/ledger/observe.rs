@@ -157,6 +157,8 @@ impl Ledger {
             return;
         }
         let index = self.open_book(&node.metadata.name);
+        // A copy has none of the spare capacity that parsing left.
+        let node = node.clone();
         self.edit(index, |book| {
             book.allocatable = Load::allocatable(&node.status.allocatable);
             book.node = Some(Arc::new(node));

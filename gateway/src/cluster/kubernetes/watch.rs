@@ -144,12 +144,13 @@ fn source(kind: ObjectKind) -> (ApiResource, watcher::Config) {
         ObjectKind::Reservation => ("scheduling.koordinator.sh", "v1alpha1", "Reservation"),
         ObjectKind::PodGroup => ("scheduling.volcano.sh", "v1beta1", "PodGroup"),
     };
-    // A page is in memory twice over while it is read, and a Device can be 50 KB.
+    // Pages set the peak of memory: each is there several times over while it is read, a Device's tenfold.
     let config = match kind {
         // A pod that finishes then arrives as a deletion.
         ObjectKind::Pod => {
-            watcher::Config::default().page_size(250).fields("status.phase!=Succeeded,status.phase!=Failed")
+            watcher::Config::default().page_size(100).fields("status.phase!=Succeeded,status.phase!=Failed")
         }
+        ObjectKind::Device => watcher::Config::default().page_size(16),
         _ => watcher::Config::default().page_size(50),
     };
     (ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, name)), config)
