@@ -20,7 +20,8 @@ kind: KubeSchedulerConfiguration
 # clientConnection: {{kubeconfig: /etc/kubernetes/scheduler.conf}}
 extenders:
   - urlPrefix: {url_prefix}
-    filterVerb: filter
+    # With ?choose the gateway may answer with only the best node, which spares the scheduler its scoring.
+    filterVerb: filter?choose
     prioritizeVerb: prioritize
     bindVerb: bind
     preemptVerb: preempt

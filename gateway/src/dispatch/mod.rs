@@ -19,7 +19,7 @@ pub use denial::{Denial, Outlook, Verdict};
 pub use extender::{Answer, Eviction, Extender, Failure, Scores, Victim, Vote};
 pub use filter::{filter, rehearse};
 pub use roster::{Roster, Seat, hosting};
-pub use score::score;
+pub use score::{choose, score};
 pub use session::{reconcile, session_event};
 pub use victims::victims;
 pub use votes::{Job, poll_all, poll_job};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use gateway_config::Protocol;
 
-use super::{Call, Scores};
+use super::{Call, NodeRef, Scores, Verdict};
 
 /// Long enough for kube-scheduler's bind to follow its prioritize.
 const GUESS_LIFETIME: Duration = Duration::from_secs(5);
@@ -30,11 +30,39 @@ pub async fn score(call: &Call<'_>) -> Vec<f32> {
 /// kube-scheduler asks about the next pod before it binds this one. Without a guess at where this
 /// one goes, a packing strategy would send both to the same last gap and one bind would fail.
 fn expect_on_best(call: &Call, totals: &mut [f32]) {
-    let best = totals.iter().enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best });
-    let Some((at, _)) = best else { return };
+    let Some(at) = best_of(totals) else { return };
     let until = Instant::now() + GUESS_LIFETIME;
     if call.gateway.ledger.write().plan_on(&call.applicant, call.nodes[at].name, until).is_ok() {
         // The scheduler breaks ties at random, which would make the guess wrong.
         totals[at] *= 1.001;
     }
+}
+
+/// The best of the nodes that passed, if the scheduler's own scoring may be skipped for this pod.
+/// Offered one node, kube-scheduler neither scores nor calls prioritize: its form of nomination.
+pub async fn choose<'a>(call: &Call<'a>, verdicts: &[Verdict]) -> Option<NodeRef<'a>> {
+    let pod = &call.applicant.pod;
+    if !call.roster.config.nomination.enabled || call.applicant.request.is_none() || pod.has_scheduler_only_rules() {
+        return None;
+    }
+    let candidates: Vec<NodeRef> = {
+        let ledger = call.gateway.ledger.read();
+        // Only a PreferNoSchedule taint can be left by now, and only scoring would heed it.
+        let is_welcome = |node: &NodeRef| {
+            ledger.node(node.name).is_none_or(|node| node.spec.taints.iter().all(|taint| pod.tolerates(taint)))
+        };
+        call.nodes
+            .iter()
+            .zip(verdicts)
+            .filter(|(node, verdict)| verdict.is_none() && is_welcome(node))
+            .map(|(node, _)| *node)
+            .collect()
+    };
+    let totals = score(&Call { nodes: &candidates, original: None, ..call.clone() }).await;
+    best_of(&totals).map(|at| candidates[at])
+}
+
+/// The first of equals.
+fn best_of(totals: &[f32]) -> Option<usize> {
+    (0..totals.len()).reduce(|best, next| if totals[next] > totals[best] { next } else { best })
 }

@@ -34,7 +34,7 @@ pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Respon
             wire::volcano::answer(gateway, verb, body).await.map_err(|error| error.to_string())
         }
         Endpoint::Scheduler(Protocol::Kube, Some(verb)) => {
-            wire::kube::answer(gateway, verb, body).await.map_err(|error| error.to_string())
+            wire::kube::answer(gateway, verb, request.head.uri.query(), body).await.map_err(|error| error.to_string())
         }
         Endpoint::PodReview => admission::pods::review(gateway, body).map_err(|error| error.to_string()),
         Endpoint::BindingReview | Endpoint::PeerBindingReview => {

@@ -2,6 +2,7 @@
 
 mod auth;
 mod bad_input;
+mod choosing;
 mod commands;
 mod commit;
 mod conformance;

@@ -23,7 +23,8 @@ use crate::{
 
 const TOP_SCORE: u8 = 10;
 
-pub async fn answer(gateway: &Arc<Gateway>, verb: Verb, body: &Bytes) -> Result<Vec<u8>> {
+/// With the query `choose`, filter may answer with just the best node.
+pub async fn answer(gateway: &Arc<Gateway>, verb: Verb, query: Option<&str>, body: &Bytes) -> Result<Vec<u8>> {
     if verb == Verb::Bind {
         let (pod, node) = read_binding(body)?;
         let outcome = commit::commit(gateway, pod, node.into(), Door::Bind { original: body.clone() }).await;
@@ -36,7 +37,12 @@ pub async fn answer(gateway: &Arc<Gateway>, verb: Verb, body: &Bytes) -> Result<
     gateway.cluster.introduce(&call.applicant.pod, pod_json);
     Ok(match verb {
         Verb::Filter => {
+            // Something that we cannot see may have refused our first choice, so a retry gets every node.
+            let may_choose = query == Some("choose") && gateway.notes.last_asked(call.uid()).is_none();
             let verdicts = dispatch::filter(&call).await;
+            if may_choose && let Some(best) = dispatch::choose(&call, &verdicts).await {
+                return Ok(filter_answer(&NodeSet { nodes: vec![best], whole: nodes.whole }, &[None]));
+            }
             match verdicts.first().and_then(Option::as_deref).filter(|denial| denial.is_outage()) {
                 // An error is retried within seconds, while a refused pod waits for a cluster event.
                 Some(outage) => failure(Some(verb), &outage.reason),

@@ -17,6 +17,7 @@ use crate::{CONTROL_PLANE, Options};
 const BODY_BYTES: usize = 60_000_000;
 /// What the gateway logs when a watch has expired.
 const RELISTING: &str = "listing again";
+const WATCHED_KINDS: usize = 5;
 
 pub async fn run(options: &Options) {
     let fill = options.fill.unwrap_or(Fill::Full);
@@ -66,8 +67,8 @@ async fn on_the_fake_server(fleet: Fleet) -> Vec<String> {
 
 /// The answers at the end show that the gateway really holds the whole cluster.
 async fn peak_after_relist(gateway: &Process, address: SocketAddr, fleet: Fleet) -> f64 {
-    let relists_pods = |line: &str| line.contains(RELISTING) && line.contains(r#""Pod""#);
-    eventually("the gateway lists pods again", async || gateway.log().lines().any(relists_pods)).await;
+    let relists = async || gateway.log().matches(RELISTING).count() >= WATCHED_KINDS;
+    eventually("the gateway lists everything again", relists).await;
     until_quiet().await;
     let caller = harness::caller::Caller::new(format!("http://{address}"), None);
     eventually("the gateway is ready again", async || caller.get("/readyz").await).await;
