@@ -10,6 +10,7 @@ mod packing;
 mod placement;
 mod preemption;
 mod properties;
+mod quantities;
 mod requests;
 mod reservations;
 mod support;
