@@ -84,3 +84,18 @@ async fn the_setting_turns_off_both_nomination_and_the_hold() {
     assert_eq!(created[1]["spec"]["schedulingGates"], Value::Null);
     assert_released_without_nomination(&cluster, &["job-0"]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn an_unused_nomination_is_withdrawn() {
+    let cluster = Cluster::start(machines(1, 1)).await;
+    let _gateway = cluster.gateway(json!({})).await;
+    cluster.api.create(pod("queued").gib(8).with(json!({"spec": {"schedulerName": "volcano"}}))).await;
+    assert_eq!(nomination_of(&cluster, "queued").await, "node-0");
+
+    eventually("the nomination is withdrawn", async || {
+        let found = cluster.api.get(&pod_path("queued")).await;
+        nominated(&found).is_none() && annotation(&found, OURS).is_none()
+    })
+    .await;
+}

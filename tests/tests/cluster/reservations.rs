@@ -65,3 +65,28 @@ async fn a_reservation_of_another_scheduler_is_left_alone() {
     in_phase(&cluster, "ours", "Available").await;
     throughout(A_WHILE, "it is unchanged", async || api.get(&format!("{RESERVATIONS}/foreign")).await == created).await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_reservation_fails_with_its_node_and_is_deleted_only_a_day_later() {
+    let cluster = Cluster::start(machines(1, 2)).await;
+    let (api, _gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    for name in ["old", "recent"] {
+        api.create(reservation(name, pod("template").gib(16))).await;
+        in_phase(&cluster, name, "Available").await;
+    }
+    api.delete(&format!("{NODES}/node-0")).await;
+    in_phase(&cluster, "recent", "Failed").await;
+
+    let mut conditions = in_phase(&cluster, "old", "Failed").await["status"]["conditions"].take();
+    for condition in conditions.as_array_mut().unwrap() {
+        condition["lastTransitionTime"] = json!("2020-01-01T00:00:00Z");
+    }
+    let aged = json!({"status": {"conditions": conditions}});
+    api.try_patch(&format!("{RESERVATIONS}/old/status"), &aged).await.unwrap();
+    eventually("only the recent one is left", async || {
+        let listed = api.get(RESERVATIONS).await;
+        listed["items"].as_array().unwrap().iter().map(name).eq(["recent"])
+    })
+    .await;
+}

@@ -85,3 +85,23 @@ async fn operators_need_it_for_everything_but_the_probes() {
         assert_eq!(status(path, &basic(&format!("operator:{TOKEN}"))).await, 200, "/{path}");
     }
 }
+
+/// A review reaches the peer path as a standby passes on one from beyond loopback.
+#[tokio::test]
+async fn a_review_from_an_unknown_sender_commits_only_what_a_scheduler_was_offered() {
+    let job = created(pod("job").gib(8));
+    let rig = Rig::start(json!({"auth": {"token": TOKEN}}), cluster(machines(2, 1), &[&job])).await;
+    let is_admitted = async |node: &str| {
+        let binding = json!({"metadata": job["metadata"], "target": {"name": node}});
+        let review = json!({"request": {"uid": "review", "namespace": "default", "object": binding}});
+        let answer: Value = serde_json::from_slice(&rig.send("peer/bindings", review.to_string()).await).unwrap();
+        answer["response"]["allowed"] == true
+    };
+    assert!(!is_admitted("node-0").await);
+    rig.caller.predicate(&job, "node-0", &[]).await.unwrap();
+    assert!(!is_admitted("node-1").await);
+    assert_eq!(rig.holders().await, [""; 0]);
+
+    assert!(is_admitted("node-0").await);
+    assert_eq!(rig.gib_used("node-0").await, [8]);
+}
