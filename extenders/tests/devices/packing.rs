@@ -60,6 +60,8 @@ fn a_pod_with_a_choice_avoids_the_model_that_others_depend_on() {
         .for_each(|object| ledger.apply(object));
     let captive =
         with(named("captive", "gpu=100"), json!({"spec": {"nodeSelector": {"node.koordinator.sh/gpu-model": "T4"}}}));
+    // Counted, this one pod would outweigh all of the captives.
+    arrive(&mut ledger, named("typo", "gpu=100000000"));
     teach(&mut ledger, &[captive, named("free", "gpu=100")]);
     assert_eq!(place(&mut ledger, named("pod", "gpu=100")), "plentiful");
 }
@@ -75,7 +77,6 @@ fn a_pod_hungry_for_cpu_goes_where_it_strands_no_card() {
 #[test]
 fn room_for_a_wide_pod_is_kept_while_a_narrower_space_will_do() {
     let mut ledger = ledger_of(LeastFragmentation, &[("four", 4), ("five", 5)]);
-    arrive(&mut ledger, named("typo", "gpu=100000000"));
     teach(&mut ledger, &[named("wide", "gpu=400")]);
     assert_eq!(place(&mut ledger, named("single", "gpu=100")), "five");
 }
