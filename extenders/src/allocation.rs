@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::objects::keys::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED};
 use crate::{
     amounts::{Amounts, Dimension},
     field::{self, FieldError},
@@ -11,9 +12,6 @@ use crate::{
     objects::{Meta, ResourceList, SmallMap, Text, nullable},
     request::ExclusivePolicy,
 };
-
-pub const DEVICE_ALLOCATED: &str = "scheduling.koordinator.sh/device-allocated";
-pub const RESERVATION_ALLOCATED: &str = "scheduling.koordinator.sh/reservation-allocated";
 
 pub type AllocationError = FieldError;
 

@@ -8,6 +8,8 @@ use crate::objects::{LabelSelector, Meta, Operator, Requirement};
 
 /// Kubernetes' own limit on all of an object's annotations.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// Each rule of a selector is tested on every node, for every call.
+const MAX_RULES: usize = 64;
 /// Errors quote their input and end up in pod events.
 const MAX_MESSAGE_CHARS: usize = 240;
 
@@ -74,8 +76,13 @@ pub(crate) fn selector<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Labe
 
     let Some(strict) = Option::<Strict>::deserialize(from)? else { return Ok(None) };
     let match_expressions = strict.match_expressions.unwrap_or_default();
+    check_rule_count(match_expressions.len()).map_err(serde::de::Error::custom)?;
     match_expressions.iter().try_for_each(check_requirement).map_err(serde::de::Error::custom)?;
     Ok(Some(LabelSelector { match_labels: strict.match_labels.unwrap_or_default(), match_expressions }))
+}
+
+pub(crate) fn check_rule_count(rules: usize) -> Result<(), String> {
+    if rules > MAX_RULES { Err(format!("has {rules} rules; the limit is {MAX_RULES}")) } else { Ok(()) }
 }
 
 pub(crate) fn check_requirement(rule: &Requirement) -> Result<(), String> {

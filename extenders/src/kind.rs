@@ -27,6 +27,29 @@ pub fn current_name(name: &str) -> &str {
     renamed.into_iter().find(|current| current.strip_prefix("koordinator.sh/") == Some(legacy)).unwrap_or(name)
 }
 
+/// Whether a resource is a GPU under a name that we do not allocate: Volcano's vGPU, MIG, a renamed
+/// or time-sliced card, or another sharing system's. No registry lists these, so it goes by their spelling.
+pub fn is_foreign_gpu(resource: &str) -> bool {
+    let Some((domain, name)) = resource.split_once('/') else { return false };
+    if DeviceKind::of_resource(resource).is_some() {
+        return false;
+    }
+    let name = name.to_ascii_lowercase();
+    let is_network = ["nic", "net", "rdma", "roce", "sriov", "direct"].iter().any(|word| name.contains(word));
+    // Such as a100, ga102gl-a10 or t4, but not ib0 or cx6.
+    let digits = name.trim_start_matches(char::is_alphabetic).bytes().take_while(u8::is_ascii_digit).count();
+    let is_model = digits > 1 || ["t4", "l4", "a2", "tesla", "rtx"].iter().any(|model| name.starts_with(model));
+    !is_network
+        && (name.contains("gpu")
+            || match domain {
+                "nvidia.com" => name.starts_with("mig-") || is_model,
+                "amd.com" => name.contains("px_nps"),
+                "hygon.com" => name.starts_with("dcu"),
+                "tencent.com" => name.starts_with("vcuda"),
+                _ => false,
+            })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DeviceKind {

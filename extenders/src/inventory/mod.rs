@@ -11,10 +11,10 @@ pub(crate) use partitions::{Partition, PartitionTable, Partitioning};
 pub(crate) use topology::{Branch, Topology};
 
 use crate::{
-    allocation::VirtualFunction,
+    allocation::{Grant, VirtualFunction},
     amounts::{Amounts, Dimension, WHOLE},
     field::FieldError,
-    kind::{DeviceKind, GPU, GPU_SHARED, PerKind},
+    kind::{DCU_GPU, DeviceKind, GPU, GPU_SHARED, PerKind},
     objects::{LabelSelector, StringMap, Text},
     pool::Offer,
     quantity::Quantity,
@@ -36,7 +36,8 @@ pub struct Inventory {
     devices: PerKind<Vec<Device>>,
     /// Each distinct set of labels once, so that a selector runs once per set rather than per device.
     label_sets: Vec<StringMap>,
-    is_nvidia: bool,
+    /// The Device's own. koord-manager copies the vendor and the model to the Node, where it runs.
+    labels: StringMap,
     pub(crate) healthy: PerKind<DeviceSet>,
     pub(crate) topology: Topology,
     /// The Device's own table, and whether its policy is Honor.
@@ -59,6 +60,13 @@ pub struct Device {
     /// In order of bus address.
     pub(crate) vfs: Box<[VirtualFunction]>,
     pub(crate) vf_groups: Box<[(LabelSetId, VfSet)]>,
+}
+
+/// What running pods have on devices that are gone. Schedulers still subtract it from the node's totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LostUse {
+    amounts: Amounts,
+    shares: i64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,18 +93,42 @@ impl Inventory {
         self.devices(kind).iter().filter(|device| device.healthy).map(|device| device.total).sum()
     }
 
-    /// What koord-manager would publish on the Node, `gpu.shared` included. Unhealthy devices count for nothing.
-    pub fn allocatable(&self) -> Vec<(&'static str, Quantity)> {
+    /// What koord-manager would publish on the Node, `gpu.shared` included, plus `lost`. Unhealthy devices
+    /// count for nothing.
+    pub fn allocatable(&self, lost: &LostUse) -> Vec<(&'static str, Quantity)> {
         let mut published = Vec::new();
         for kind in DeviceKind::ALL.into_iter().filter(|&kind| !self.devices(kind).is_empty()) {
-            let capacity = self.capacity(kind);
+            let capacity = self.capacity(kind) + lost.amounts;
             published.extend(Dimension::of_kind(kind).map(|it| (it.resource(), it.quantity(capacity[it]))));
             if kind == DeviceKind::Gpu {
-                published.push((GPU_SHARED, (i64::from(self.healthy[kind].len()) * WHOLE).into()));
-                published.extend(self.is_nvidia.then(|| (GPU, capacity.core.into())));
+                published.push((GPU_SHARED, (i64::from(self.healthy[kind].len()) * WHOLE + lost.shares).into()));
+                published.extend(is_nvidia(&self.labels).then(|| (GPU, capacity.core.into())));
             }
         }
         published
+    }
+
+    /// The part of the grants that is on devices which have failed or are no longer listed.
+    pub fn lost_use<'a>(&self, grants: impl Iterator<Item = &'a Grant>) -> LostUse {
+        let mut lost = LostUse::default();
+        for granted in grants.flat_map(|grant| &grant.devices) {
+            let device = self.position(granted.kind, granted.minor).map(|at| &self.devices(granted.kind)[at]);
+            if !device.is_some_and(|device| device.healthy) {
+                lost.amounts += device.map_or(granted.amounts, |device| granted.amounts.filled(&device.total));
+                lost.shares += i64::from(granted.kind == DeviceKind::Gpu);
+            }
+        }
+        lost
+    }
+
+    /// Whether it lists the cards that a vendor's resource, such as `amd.com/gpu`, asks for.
+    pub fn lists_cards_of(&self, resource: &str) -> bool {
+        let is_theirs = |vendor: &str| match vendor.to_ascii_lowercase().as_str() {
+            "" => true,
+            "hygon" => resource == DCU_GPU,
+            vendor => resource.split('.').next() == Some(vendor),
+        };
+        !self.devices(DeviceKind::Gpu).is_empty() && self.labels.text(GPU_VENDOR).is_none_or(is_theirs)
     }
 
     pub(crate) fn position(&self, kind: DeviceKind, minor: u32) -> Option<usize> {

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use super::{
-    Device, Inventory, InventoryError, LabelSetId, MAX_DEVICES_PER_KIND, MAX_LABEL_SETS, MAX_VFS_PER_DEVICE,
-    PartitionTable, Topology, is_nvidia,
+    Device, GPU_MODEL, GPU_VENDOR, Inventory, InventoryError, LabelSetId, MAX_DEVICES_PER_KIND, MAX_LABEL_SETS,
+    MAX_VFS_PER_DEVICE, PartitionTable, Topology,
 };
 use crate::{
     allocation::VirtualFunction,
@@ -81,8 +81,9 @@ impl Inventory {
             }
         }
         DeviceKind::ALL.into_iter().for_each(|kind| devices[kind].shrink_to_fit());
+        let is_read = |(key, _): &(&str, &Text)| [GPU_VENDOR, GPU_MODEL].contains(key);
         Ok(Self {
-            is_nvidia: is_nvidia(&metadata.labels),
+            labels: metadata.labels.iter().filter(is_read).map(|(key, value)| (key, value.clone())).collect(),
             healthy: PerKind::from_fn(|kind| DeviceSet::marked(devices[kind].iter().map(|device| device.healthy))),
             topology: Topology::of(&devices),
             partitions: PartitionTable::declared(metadata, &devices[DeviceKind::Gpu])?,

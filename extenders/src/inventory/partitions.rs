@@ -103,9 +103,10 @@ impl PartitionTable {
 impl Inventory {
     pub(crate) fn partitioning(&self, node: &Node) -> Partitioning {
         let node = &node.metadata;
-        let is_nvlink_model = node.label(GPU_MODEL).is_some_and(|model| NVLINK_MODELS.contains(&model));
+        let labels = if node.label(GPU_MODEL).is_some() { &node.labels } else { &self.labels };
+        let is_nvlink_model = labels.text(GPU_MODEL).is_some_and(|model| NVLINK_MODELS.contains(&model));
         Partitioning {
-            has_nvlink: is_nvlink_model && is_nvidia(&node.labels),
+            has_nvlink: is_nvlink_model && is_nvidia(labels),
             is_honored: self.partitions.as_ref().map_or_else(|| honors(node), |(_, is_honored)| *is_honored),
         }
     }

@@ -2,15 +2,17 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Load, PodFacts};
+use super::{
+    Load, PodFacts,
+    devices::{CardOwner, Devices},
+    unaccounted::Unaccounted,
+};
 use crate::{
     allocation::Grant,
-    inventory::{Inventory, InventoryError},
-    kind::DeviceKind,
+    inventory::{Inventory, InventoryError, LostUse},
+    kind::{DeviceKind, GPU_MEMORY_RATIO, PerKind, VENDOR_GPUS},
     objects::{Node, Text},
     pool::Pool,
-    refusal::Refusal,
-    request::Request,
     reservation::Reservation,
     strategy::least_fragmentation::{ClassId, Stock},
 };
@@ -32,8 +34,7 @@ pub(super) struct Claim {
     pub pod: Arc<PodFacts>,
     pub stage: Stage,
     pub grant: Option<Grant>,
-    /// Why we cannot tell which devices this pod uses.
-    pub unaccounted: Option<Arc<str>>,
+    pub unaccounted: Box<[Unaccounted]>,
     pub terminating: bool,
     /// Volcano says that it is evicting the pod, perhaps only as a trial.
     pub evicting: bool,
@@ -47,6 +48,9 @@ pub(super) struct NodeBook {
     pub inventory: Option<Result<Arc<Inventory>, InventoryError>>,
     pub holds: Vec<Arc<Reservation>>,
     pub claims: Vec<Claim>,
+    /// The kinds of device that the config has us allocate.
+    pub hosted: PerKind<bool>,
+    pub lost_use: LostUse,
     /// Devices with everything but plans charged.
     pub expected: Devices,
     /// Devices with plans charged too; None while the node has no plan.
@@ -57,26 +61,9 @@ pub(super) struct NodeBook {
     stock: OnceLock<Option<Stock>>,
 }
 
-#[derive(Clone, Default)]
-#[expect(clippy::large_enum_variant, reason = "filter reads the pool of every node, so it stays inline")]
-pub(super) enum Devices {
-    #[default]
-    Unlisted,
-    Closed(Arc<str>),
-    Open(Pool),
-}
-
-/// Why the hosted extenders turn a pod away from a node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Rejection {
-    NoDeviceObject,
-    Closed(Arc<str>),
-    Devices(Refusal),
-}
-
 impl Claim {
     pub fn new(pod: Arc<PodFacts>, stage: Stage, grant: Option<Grant>) -> Self {
-        Self { pod, stage, grant, unaccounted: None, terminating: false, evicting: false }
+        Self { pod, stage, grant, unaccounted: Box::default(), terminating: false, evicting: false }
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -111,6 +98,9 @@ impl NodeBook {
         let has_plans = self.claims.iter().any(|claim| claim.stage == Stage::Planned);
         self.with_plans = has_plans.then(|| Box::new(self.devices(|_| true)));
         self.spare = self.spare_after(|_| true);
+        let firm = self.claims.iter().filter(|claim| claim.stage >= Stage::Committing);
+        let grants = firm.filter_map(|claim| claim.grant.as_ref());
+        self.lost_use = self.readable_inventory().map(|inventory| inventory.lost_use(grants)).unwrap_or_default();
         self.stock.take();
     }
 
@@ -120,20 +110,49 @@ impl NodeBook {
     }
 
     pub fn stock_of(&self, devices: &Devices, spare: Load) -> Option<Stock> {
-        if let Devices::Open(pool) = devices { Some(Stock::of(pool, self.class, spare)) } else { None }
+        devices.open_pool().map(|pool| Stock::of(pool, self.class, spare))
     }
 
     /// The node's devices with only the selected claims charged.
     pub fn devices(&self, counted: impl Fn(&Claim) -> bool) -> Devices {
-        let inventory = match &self.inventory {
-            None => return Devices::Unlisted,
-            Some(Err(error)) => return Devices::Closed(format!("its Device object is unreadable: {error}").into()),
-            Some(Ok(inventory)) => inventory,
+        let pool = self.inventory.as_ref().map(|inventory| match (inventory, self.problems().min()) {
+            (Err(error), _) => Err(format!("its Device object is unreadable: {error}").into()),
+            (Ok(_), Some(why)) => Err(why.clone()),
+            (Ok(inventory), None) => Ok(self.pool(inventory, counted)),
+        });
+        let lists_cards = self.readable_inventory().is_some_and(|it| !it.devices(DeviceKind::Gpu).is_empty());
+        let unlisted = if !lists_cards && self.had_cards() { CardOwner::Nobody } else { CardOwner::Plugin };
+        let owner = |resource| match &self.inventory {
+            Some(Ok(inventory)) if inventory.lists_cards_of(resource) => CardOwner::Gateway,
+            Some(Err(_)) => CardOwner::Gateway,
+            Some(Ok(_)) | None => unlisted,
         };
-        if let Some(why) = self.claims.iter().filter_map(|claim| claim.unaccounted.as_ref()).min() {
-            return Devices::Closed(why.clone());
-        }
-        Devices::Open(self.pool(inventory, counted))
+        Devices { pool, vendor_cards: VENDOR_GPUS.map(owner) }
+    }
+
+    pub fn readable_inventory(&self) -> Option<&Arc<Inventory>> {
+        self.inventory.as_ref()?.as_ref().ok()
+    }
+
+    /// The use that closes the node: of devices that we allocate here, by pods that do not say which.
+    pub fn problems(&self) -> impl Iterator<Item = &Arc<str>> {
+        let unaccounted = self.claims.iter().flat_map(|claim| &claim.unaccounted);
+        let concerns_us = |unaccounted: &&Unaccounted| {
+            self.readable_inventory().is_some_and(|inventory| unaccounted.concerns(inventory, self.hosted))
+        };
+        unaccounted.filter(concerns_us).map(|unaccounted| &unaccounted.why)
+    }
+
+    /// What the Node advertises of a resource. None if it does not list it.
+    pub fn advertised(&self, resource: &str) -> Option<i64> {
+        self.node.as_ref()?.status.allocatable.get(resource)?.value().ok()
+    }
+
+    /// Whether anything shows that a Device has listed cards here. All of it survives a restart.
+    fn had_cards(&self) -> bool {
+        let held = self.holds.iter().filter_map(|hold| hold.grant.as_ref().ok()?.as_ref());
+        let mut grants = self.claims.iter().filter_map(|claim| claim.grant.as_ref()).chain(held);
+        self.advertised(GPU_MEMORY_RATIO) > Some(0) || grants.any(|it| it.minors(DeviceKind::Gpu).next().is_some())
     }
 
     pub fn pool(&self, inventory: &Arc<Inventory>, counted: impl Fn(&Claim) -> bool) -> Pool {
@@ -160,70 +179,5 @@ impl NodeBook {
             used.fold(total, i64::saturating_sub) >= *amount
         };
         self.spare_after(&counted).covers(pod.load) && pod.extended.iter().all(fits)
-    }
-}
-
-impl Devices {
-    #[inline]
-    pub fn fits(&self, request: &Request) -> Result<(), Rejection> {
-        match self.pool_for(request)? {
-            Some(pool) => pool.fits(request).map_err(Rejection::Devices),
-            None => Ok(()),
-        }
-    }
-
-    /// None when the choice of cards belongs to the vendor's device plugin.
-    #[inline]
-    pub fn pool_for(&self, request: &Request) -> Result<Option<&Pool>, Rejection> {
-        match self {
-            Self::Open(pool) => Ok(Some(pool)),
-            Self::Closed(why) => Err(Rejection::Closed(why.clone())),
-            Self::Unlisted => without_device(request).map(|()| None),
-        }
-    }
-}
-
-pub(super) fn without_device(request: &Request) -> Result<(), Rejection> {
-    if request.is_vendor_only() { Ok(()) } else { Err(Rejection::NoDeviceObject) }
-}
-
-impl Rejection {
-    /// The hosted extender that refuses.
-    pub fn kind(&self, request: &Request) -> DeviceKind {
-        match self {
-            Self::Devices(refusal) => refusal.kind(),
-            _ => DeviceKind::ALL.into_iter().find(|kind| request.demand(*kind).is_some()).unwrap_or(DeviceKind::Gpu),
-        }
-    }
-
-    pub fn describe(&self, request: &Request) -> String {
-        match self {
-            Self::NoDeviceObject => "the node has no Device object".into(),
-            Self::Closed(why) => format!("the node is closed to new device pods: {why}"),
-            Self::Devices(refusal) => refusal.describe(request),
-        }
-    }
-
-    pub fn is_unresolvable(&self) -> bool {
-        match self {
-            Self::NoDeviceObject => true,
-            Self::Closed(_) => false,
-            Self::Devices(refusal) => refusal.is_unresolvable(),
-        }
-    }
-
-    pub fn cause(&self) -> &'static str {
-        match self {
-            Self::NoDeviceObject => "no_device_object",
-            Self::Closed(_) => "node_closed",
-            Self::Devices(refusal) => refusal.cause(),
-        }
-    }
-
-    pub fn closeness(&self) -> u32 {
-        match self {
-            Self::Devices(refusal) => refusal.closeness(),
-            _ => 0,
-        }
     }
 }

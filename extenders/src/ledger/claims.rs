@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     Applicant, Ledger, NodeIndex, PodEntry, Rejection, Stage,
-    book::{Claim, NodeBook, without_device},
+    book::{Claim, NodeBook},
+    devices::on_unknown_node,
 };
-use crate::allocation::Grant;
+use crate::{allocation::Grant, objects::Text};
 
 pub(super) struct SoftClaim {
     pub node: NodeIndex,
@@ -68,7 +69,24 @@ impl Ledger {
         Ok(())
     }
 
+    /// Each tentative claim that has devices: the pod, its node and the grant.
+    pub fn tentative_grants(&self) -> impl Iterator<Item = (&Arc<str>, &Text, &Grant)> {
+        self.soft.iter().filter_map(|(uid, soft)| {
+            let book = &self.books[soft.node as usize];
+            let claim = book.claim(uid).filter(|claim| claim.stage == Stage::Tentative)?;
+            Some((uid, &book.name, claim.grant.as_ref()?))
+        })
+    }
+
+    /// Takes over a tentative claim from another replica. Commit rechecks its devices, as it does any other's.
+    pub fn inherit(&mut self, uid: &str, node: &str, grant: Grant, until: Instant) {
+        if let Some(facts) = self.facts(uid).cloned() {
+            self.set_soft(node, Claim::new(facts, Stage::Tentative, Some(grant)), until);
+        }
+    }
+
     pub fn drop_soft(&mut self, uid: &str) {
+        self.openings += u64::from(self.soft_stage(uid) == Some(Stage::Tentative));
         if let Some(soft) = self.soft.remove(uid) {
             self.edit(soft.node, |book| book.drop_claim(uid));
         }
@@ -84,7 +102,6 @@ impl Ledger {
     pub fn expire_soft(&mut self, now: Instant) {
         let expired: Vec<Arc<str>> =
             self.soft.iter().filter(|(_, soft)| soft.until <= now).map(|(uid, _)| uid.clone()).collect();
-        self.openings += expired.len() as u64;
         expired.iter().for_each(|uid| self.drop_soft(uid));
     }
 
@@ -158,11 +175,11 @@ impl Ledger {
         stays: impl Fn(&Claim) -> bool,
     ) -> Result<Option<Grant>, Rejection> {
         let Some(request) = &applicant.request else { return Ok(None) };
-        let Some(book) = self.book(node) else { return without_device(request).map(|()| None) };
+        let Some(book) = self.book(node) else { return on_unknown_node(request).map(|()| None) };
         let devices_from = |stage| book.devices(|claim| applicant.others_from(stage)(claim) && stays(claim));
 
         let required = devices_from(firmness);
-        let Some(pool) = required.pool_for(request)? else { return Ok(None) };
+        let Some((pool, request)) = required.serving(request)? else { return Ok(None) };
         if let Some(earlier) = earlier_grant(book, applicant).filter(|grant| pool.admits(request, grant)) {
             return Ok(Some(earlier.clone()));
         }
@@ -171,7 +188,7 @@ impl Ledger {
             book.claims.iter().any(|claim| claim.stage == *stage && claim.pod.uid != applicant.facts.uid)
         };
         let around_softer_claims = |stage| {
-            let grant = judge.allocate(book, devices_from(stage).pool_for(request).ok()??, request).ok()?;
+            let grant = judge.allocate(book, devices_from(stage).open_pool()?, request).ok()?;
             pool.admits(request, &grant).then_some(grant)
         };
         let softer = [Stage::Planned, Stage::Tentative].into_iter().filter(|stage| *stage < firmness);

@@ -5,11 +5,9 @@ use compact_str::format_compact;
 use super::{Hosting, Stage, book::Claim};
 use crate::{
     kind::DeviceKind,
-    objects::{Pod, ResourceList, Text},
+    objects::{Pod, ResourceList, Text, keys::GROUP_NAME},
     request::{Request, RequestError},
 };
-
-const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
 
 /// The little that we keep of every unfinished pod.
 #[derive(Debug, PartialEq)]
@@ -19,7 +17,7 @@ pub struct PodFacts {
     pub name: Text,
     pub priority: i32,
     pub load: Load,
-    /// Non-zero requests for extended resources.
+    /// Non-zero requests for extended resources, in order of name.
     pub extended: Box<[(Text, i64)]>,
     /// Its PodGroup, as `namespace/name`.
     pub group: Option<Text>,
@@ -70,7 +68,10 @@ impl PodFacts {
         match resource {
             "cpu" => self.load.milli_cpu,
             "memory" => self.load.memory,
-            _ => self.extended.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount),
+            _ => self
+                .extended
+                .binary_search_by(|(name, _)| name.as_str().cmp(resource))
+                .map_or(0, |at| self.extended[at].1),
         }
     }
 
@@ -103,6 +104,7 @@ impl Load {
 impl Applicant {
     pub fn new(pod: Arc<Pod>, hosting: &Hosting) -> Result<Self, RequestError> {
         let request = Request::of(&pod, |name| hosting.hosts(name))?;
+        request.iter().try_for_each(|request| hosting.privileges.check(request, &pod.metadata.namespace))?;
         Ok(Self { facts: Arc::new(PodFacts::of(&pod)), pod, request })
     }
 

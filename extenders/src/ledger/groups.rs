@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Ledger, PodFacts};
+use super::{Ledger, PodFacts, Stage};
 use crate::objects::{Custom, Text};
 
 /// A Volcano PodGroup and its unfinished pods. Either may be seen before the other.
@@ -8,6 +8,8 @@ use crate::objects::{Custom, Text};
 pub struct Group {
     /// Zero until the PodGroup is seen.
     pub min_member: usize,
+    /// `minMember` as written, which may be zero.
+    floor: usize,
     /// It asks for task or network topology, which only Volcano can score.
     pub has_topology: bool,
     pub members: Vec<Arc<PodFacts>>,
@@ -18,10 +20,22 @@ impl Ledger {
         self.groups.get(pod.group.as_ref()?)
     }
 
+    /// How many more placed pods the pod's group has than its minimum.
+    pub fn surplus_of_group(&self, pod: &PodFacts) -> usize {
+        let Some(group) = self.group_of(pod).filter(|group| group.min_member > 0) else { return 0 };
+        let is_placed = |member: &&Arc<PodFacts>| {
+            let mut books = self.nodes_claimed_by(&member.uid).into_iter().flatten();
+            let claim = books.next().and_then(|index| self.books[index as usize].claim(&member.uid));
+            claim.is_some_and(|claim| claim.stage > Stage::Planned && !claim.is_leaving())
+        };
+        group.members.iter().filter(is_placed).count().saturating_sub(group.floor)
+    }
+
     pub(super) fn apply_pod_group(&mut self, key: Text, pod_group: &Custom) {
         let Custom { metadata, spec, .. } = pod_group;
         let group = self.groups.entry(key).or_default();
-        group.min_member = spec["minMember"].as_u64().map_or(1, |count| count.max(1) as usize);
+        group.floor = spec["minMember"].as_u64().unwrap_or(0) as usize;
+        group.min_member = group.floor.max(1);
         group.has_topology = !spec["networkTopology"].is_null()
             || !spec["subGroupPolicy"].is_null()
             || metadata.annotations.keys().any(|key| key.starts_with("volcano.sh/task-topology"));

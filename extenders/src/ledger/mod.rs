@@ -6,12 +6,14 @@
 
 mod book;
 mod claims;
+mod devices;
 mod facts;
 mod groups;
 mod observe;
 mod plan;
 mod report;
 mod scoring;
+mod unaccounted;
 mod victims;
 
 use std::sync::Arc;
@@ -20,8 +22,9 @@ use foldhash::{HashMap, HashSet};
 
 use self::book::NodeBook;
 pub use self::{
-    book::{Rejection, Stage},
+    book::Stage,
     claims::SessionTask,
+    devices::Rejection,
     facts::{Applicant, Load, PodFacts},
     groups::Group,
     report::{ClaimReport, NodeReport},
@@ -32,6 +35,8 @@ use crate::{
     allocation::Grant,
     inventory::Inventory,
     objects::{Node, ObjectKind, Pod, Text},
+    quantity::Quantity,
+    request::Request,
     reservation::Reservation,
     strategy::least_fragmentation::Packer,
 };
@@ -83,6 +88,12 @@ impl Ledger {
     /// Changes how new pods are placed. What is held stays as it is.
     pub fn set_hosting(&mut self, hosting: Arc<Hosting>) {
         self.hosting = hosting;
+        let hosted = self.hosting.kinds();
+        for book in self.books.iter_mut().filter(|book| book.hosted != hosted) {
+            book.hosted = hosted;
+            book.refresh();
+        }
+        self.openings += 1;
         self.reprice();
     }
 
@@ -96,7 +107,7 @@ impl Ledger {
         nodes.into_iter().map(move |name| {
             let Some(request) = &applicant.request else { return Ok(()) };
             match self.book_of.get(name) {
-                None => book::without_device(request),
+                None => devices::on_unknown_node(request),
                 Some(&index) if own.contains(&Some(index)) => {
                     self.books[index as usize].devices(applicant.others_from(Stage::Tentative)).fits(request)
                 }
@@ -110,7 +121,7 @@ impl Ledger {
         self.openings
     }
 
-    /// Goes up whenever a Node or Device changes.
+    /// Goes up whenever a Node, a Device or what `allocatable` gives has changed.
     pub fn inventory_changes(&self) -> u64 {
         self.inventory_changes
     }
@@ -148,7 +159,19 @@ impl Ledger {
     }
 
     pub fn inventory(&self, node: &str) -> Option<&Arc<Inventory>> {
-        self.book(node)?.inventory.as_ref()?.as_ref().ok()
+        self.book(node)?.readable_inventory()
+    }
+
+    /// The totals that the Node should advertise. They keep what pods have on failed devices, since a
+    /// scheduler subtracts those pods too, and would otherwise find no room for a healthy one.
+    pub fn allocatable(&self, node: &str) -> Vec<(&'static str, Quantity)> {
+        let totals = self.book(node).and_then(|book| Some(book.readable_inventory()?.allocatable(&book.lost_use)));
+        totals.unwrap_or_default()
+    }
+
+    /// Whether the request needs nothing from us on this node, because the vendor's plugin serves it there.
+    pub fn leaves_to_vendor(&self, request: &Request, node: &str) -> bool {
+        self.book(node).map_or(request.is_vendor_only(), |book| matches!(book.expected.serving(request), Ok(None)))
     }
 
     pub fn reservation(&self, name: &str) -> Option<&Arc<Reservation>> {
@@ -181,7 +204,8 @@ impl Ledger {
             self.books.push(NodeBook::default());
             (self.books.len() - 1) as NodeIndex
         });
-        self.books[index as usize].name = name.into();
+        let book = &mut self.books[index as usize];
+        (book.name, book.hosted) = (name.into(), self.hosting.kinds());
         self.book_of.insert(name.into(), index);
         index
     }
@@ -194,7 +218,9 @@ impl Ledger {
             self.book_of.remove(&std::mem::take(book).name);
             self.spare_books.push(index);
         } else {
+            let lost_use = book.lost_use;
             book.refresh();
+            self.inventory_changes += u64::from(book.lost_use != lost_use);
         }
     }
 }

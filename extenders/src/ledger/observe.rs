@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use super::{Ledger, Load, PodEntry, PodFacts, Stage, book::Claim};
+use super::{Ledger, Load, PodEntry, PodFacts, Stage, book::Claim, unaccounted::Unaccounted};
 use crate::{
     allocation::Grant,
+    field::FieldError,
     inventory::Inventory,
-    kind::DeviceKind,
     objects::{Custom, Node, Object, ObjectKind, Pod, Text},
-    reservation::Reservation,
+    reservation::{Phase, Reservation},
 };
 
 impl Ledger {
@@ -145,6 +145,7 @@ impl Ledger {
             (ObjectKind::Device, Some(index)) => {
                 self.edit(index, |book| book.inventory = None);
                 self.inventory_changes += 1;
+                self.openings += 1;
             }
             (ObjectKind::Node | ObjectKind::Device, None) => {}
         }
@@ -169,7 +170,10 @@ impl Ledger {
     }
 
     fn apply_device(&mut self, device: &Custom) {
-        let inventory = Inventory::parse(&device.metadata, &device.spec).map(Arc::new);
+        let inventory = match &device.unreadable {
+            Some(why) => Err(FieldError::new("Device", why)),
+            None => Inventory::parse(&device.metadata, &device.spec).map(Arc::new),
+        };
         let index = self.open_book(&device.metadata.name);
         self.edit(index, |book| book.inventory = Some(inventory));
         self.classify(index);
@@ -178,16 +182,19 @@ impl Ledger {
     }
 
     fn apply_reservation(&mut self, object: &Custom) {
-        let Custom { metadata, spec, status } = object;
+        let Custom { metadata, spec, status, unreadable } = object;
         let is_newer = |known: &Arc<Reservation>| known.metadata.version() > metadata.version();
         if self.reservations.get(&metadata.name).is_some_and(is_newer) {
             return;
         }
-        let reservation = Arc::new(Reservation::parse(metadata, spec, status));
+        let reservation = Arc::new(match unreadable {
+            Some(why) => Reservation::unreadable(metadata, status, FieldError::new("Reservation", why)),
+            None => Reservation::parse(metadata, spec, status),
+        });
         if let Some(replaced) = self.drop_reservation(&metadata.name).filter(|old| old.metadata.uid != metadata.uid) {
             self.forget_pod(&replaced.metadata.uid);
         }
-        if !reservation.node_name.is_empty() {
+        if !reservation.node_name.is_empty() || reservation.phase != Phase::Pending {
             // Its own status now says what it holds, so the claim made while placing it ends.
             self.forget_pod(&metadata.uid);
         }
@@ -203,12 +210,18 @@ impl Ledger {
     }
 
     fn drop_reservation(&mut self, name: &str) -> Option<Arc<Reservation>> {
-        let reservation = self.reservations.remove(name)?;
-        if let Some(&index) = self.book_of.get(&reservation.node_name) {
-            self.edit(index, |book| book.holds.retain(|hold| hold.metadata.name != name));
+        self.end_reservation(name);
+        self.reservations.remove(name)
+    }
+
+    /// Frees what a Reservation holds, whatever its status says, until the object next changes.
+    pub fn end_reservation(&mut self, name: &str) {
+        let node = self.reservations.get(name).and_then(|reservation| self.book_of.get(&reservation.node_name));
+        let is_it = |hold: &Arc<Reservation>| hold.metadata.name == name;
+        if let Some(index) = node.copied().filter(|&index| self.books[index as usize].holds.iter().any(is_it)) {
+            self.edit(index, |book| book.holds.retain(|hold| !is_it(hold)));
             self.openings += 1;
         }
-        Some(reservation)
     }
 
     /// Stores the facts unless they are unchanged, and returns the stored copy.
@@ -233,15 +246,7 @@ impl Ledger {
         self.drop_soft(&uid);
 
         let recorded = Grant::recorded_on(&pod.metadata);
-        let mut unaccounted = match &recorded {
-            Err(error) => Some(format!("has an unreadable allocation ({error})")),
-            Ok(grant) => DeviceKind::ALL
-                .into_iter()
-                .find(|kind| {
-                    facts.asks_for(*kind) && grant.iter().flat_map(|grant| grant.minors(*kind)).next().is_none()
-                })
-                .map(|kind| format!("runs there with no {kind} allocation")),
-        };
+        let mut unaccounted = Unaccounted::of(pod, &facts, &recorded);
         let mut claim = Claim::new(facts, Stage::Bound, recorded.ok().flatten());
         claim.terminating = pod.metadata.deletion_timestamp.is_some();
 
@@ -251,11 +256,11 @@ impl Ledger {
             // The containers keep the devices that they started with, whatever the annotation says now.
             if known.grant.is_some() && known.grant != claim.grant {
                 claim.grant.clone_from(&known.grant);
-                unaccounted = Some("had its allocation edited after binding".into());
+                unaccounted = vec![Unaccounted::edited(&claim.pod)];
             }
+            self.openings += u64::from(known.unaccounted.len() > unaccounted.len());
         }
-        claim.unaccounted =
-            unaccounted.map(|why| format!("pod {}/{} {why}", claim.pod.namespace, claim.pod.name).into());
+        claim.unaccounted = unaccounted.into();
         self.set_firm(&pod.spec.node_name, claim);
     }
 }

@@ -7,38 +7,46 @@ use super::{
     book::{Claim, NodeBook},
     scoring::Merit,
 };
-use crate::{kind::DeviceKind, objects::Text};
+use crate::{
+    kind::{DeviceKind, VENDOR_GPUS},
+    objects::Text,
+};
 
 impl Ledger {
     /// The best node once every claim and plan is counted. The first of equals wins.
     pub fn best_node(&self, applicant: &Applicant) -> Option<&Text> {
+        self.best_among(applicant, |_| true)
+    }
+
+    /// The same among the nodes that Volcano would accept, which must advertise all that the pod requests.
+    pub fn node_to_nominate(&self, applicant: &Applicant) -> Option<&Text> {
+        self.best_among(applicant, |book| book.lacks(applicant, |_| true).is_none())
+    }
+
+    /// Whether the pod's nomination still stands up to the scheduler's own rules.
+    pub fn may_nominate(&self, applicant: &Applicant, node: &str) -> bool {
+        self.scheduler_objection(applicant, node).is_none()
+            && self.book(node).is_some_and(|book| book.lacks(applicant, |_| true).is_none())
+    }
+
+    /// Whether filter would pass some node that the scheduler could offer. Plans do not count.
+    pub fn fits_somewhere(&self, applicant: &Applicant) -> bool {
+        let names = || self.nodes().map(|node| node.metadata.name.as_str());
+        let mut verdicts = names().zip(self.check(applicant, names()));
+        verdicts.any(|(node, verdict)| verdict.is_ok() && self.scheduler_objection(applicant, node).is_none())
+    }
+
+    fn best_among(&self, applicant: &Applicant, is_possible: impl Fn(&NodeBook) -> bool) -> Option<&Text> {
         let judge = self.judge(applicant);
         let mut best: Option<(Merit, &NodeBook)> = None;
         for book in self.books.iter().filter(|book| book.spare.covers(applicant.facts.load)) {
             let Some(merit) = judge.merit(book) else { continue };
             // The scheduler's rules cost more than a score, so only a new best is put to them.
-            if best.is_none_or(|(best, _)| merit > best) && book.suits(applicant) {
+            if best.is_none_or(|(best, _)| merit > best) && is_possible(book) && book.suits(applicant) {
                 best = Some((merit, book));
             }
         }
         best.map(|(_, book)| &book.name)
-    }
-
-    /// Plans all of the pods or none, and returns their nodes in order.
-    pub fn plan_all(&mut self, applicants: &[Applicant], until: Instant) -> Option<Vec<Text>> {
-        let drop_plans = |ledger: &mut Self| {
-            applicants.iter().for_each(|applicant| ledger.drop_soft_at(&applicant.facts.uid, Stage::Planned));
-        };
-        drop_plans(self);
-        let plan_one = |applicant| {
-            let node = self.best_node(applicant)?.clone();
-            self.plan_on(applicant, &node, until).ok().map(|()| node)
-        };
-        let nodes: Option<Vec<Text>> = applicants.iter().map(plan_one).collect();
-        if nodes.is_none() {
-            drop_plans(self);
-        }
-        nodes
     }
 
     /// Expects the pod on a node. Nothing changes if the scheduler has placed it already.
@@ -55,7 +63,10 @@ impl Ledger {
     pub fn scheduler_objection(&self, applicant: &Applicant, node: &str) -> Option<&'static str> {
         let book = self.book(node)?;
         let is_full = || !book.spare_after(applicant.others_from(Stage::Tentative)).covers(applicant.facts.load);
+        // The gateway publishes the other names, but only the vendor's plugin does these.
+        let is_unadvertised = || book.lacks(applicant, |name| VENDOR_GPUS.contains(&name)).is_some();
         book.objection(applicant, |effect| effect != "PreferNoSchedule")
+            .or_else(|| is_unadvertised().then_some("the node does not advertise the GPU resource that the pod names"))
             .or_else(|| is_full().then_some("too little CPU, memory or pod slots"))
     }
 }
@@ -70,6 +81,13 @@ impl NodeBook {
         self.objection(applicant, |_| true).is_none()
             && applicant.facts.extended.iter().all(is_offered)
             && self.totals_fit(&applicant.facts, applicant.others_from(Stage::Planned))
+    }
+
+    /// A resource that `is_checked`, which the pod requests and the Node has none of.
+    fn lacks<'a>(&self, applicant: &'a Applicant, is_checked: impl Fn(&str) -> bool) -> Option<&'a Text> {
+        self.node.as_ref()?;
+        let mut names = applicant.facts.extended.iter().map(|(name, _)| name);
+        names.find(|name| is_checked(name) && self.advertised(name) <= Some(0))
     }
 
     fn objection(&self, applicant: &Applicant, repels: impl Fn(&str) -> bool) -> Option<&'static str> {

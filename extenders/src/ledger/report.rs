@@ -36,12 +36,13 @@ impl Ledger {
             Some(Err(error)) => (None, vec![format!("the Device object is unreadable: {error}")]),
             Some(Ok(inventory)) => (
                 Some(book.pool(inventory, |claim| claim.stage >= Stage::Committing).report()),
-                book.claims.iter().filter_map(|claim| claim.unaccounted.as_deref().map(String::from)).collect(),
+                book.problems().map(ToString::to_string).collect(),
             ),
         };
         let mut pods: Vec<ClaimReport> = book.claims.iter().filter_map(ClaimReport::of).collect();
         pods.sort_by(|a, b| a.pod.cmp(&b.pod));
         problems.sort();
+        problems.dedup();
         Some(NodeReport { name: node.into(), pool, pods, problems })
     }
 }

@@ -1,17 +1,14 @@
 //! Which node, and which of its devices, the configured strategies prefer.
 
-use super::{
-    Applicant, Ledger, Load, NodeIndex, PodFacts, Stage,
-    book::{Devices, NodeBook},
-};
+use super::{Applicant, Ledger, Load, NodeIndex, PodFacts, Stage, book::NodeBook, devices::Devices};
 use crate::{
     allocation::Grant,
     amounts::{Amounts, WHOLE},
-    kind::DeviceKind,
+    kind::{DeviceKind, PerKind},
     objects::{Pod, Text},
     pool::Pool,
     refusal::Refusal,
-    request::Request,
+    request::{Privileges, Request},
     strategy::{
         Ranking, Strategies, Strategy,
         least_fragmentation::{Quote, Stock},
@@ -24,7 +21,10 @@ const HALVING_WASTE: f32 = 1.0;
 
 /// The hosted extenders that the config turns on.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hosting(pub Vec<Hosted>);
+pub struct Hosting {
+    pub extenders: Vec<Hosted>,
+    pub privileges: Privileges,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hosted {
@@ -57,11 +57,11 @@ impl Hosting {
             let resources = kind.resource_names().iter().map(|name| (*name).into()).collect();
             Hosted { kind, resources, strategy, weight: 1 }
         };
-        Self(DeviceKind::ALL.map(hosted).into())
+        Self { extenders: DeviceKind::ALL.map(hosted).into(), privileges: Privileges::default() }
     }
 
     pub fn hosts(&self, resource: &str) -> bool {
-        self.0.iter().any(|hosted| hosted.resources.iter().any(|name| name == resource))
+        self.extenders.iter().any(|hosted| hosted.resources.iter().any(|name| name == resource))
     }
 
     /// The combined weight of the extenders that the request needs.
@@ -69,8 +69,12 @@ impl Hosting {
         request.demands().filter_map(|demand| self.of_kind(demand.kind)).map(|hosted| hosted.weight).sum()
     }
 
+    pub(super) fn kinds(&self) -> PerKind<bool> {
+        PerKind::from_fn(|kind| self.of_kind(kind).is_some())
+    }
+
     fn of_kind(&self, kind: DeviceKind) -> Option<&Hosted> {
-        self.0.iter().find(|hosted| hosted.kind == kind)
+        self.extenders.iter().find(|hosted| hosted.kind == kind)
     }
 }
 
@@ -166,10 +170,9 @@ impl Judge<'_> {
 
     fn merit_with(&self, devices: &Devices, stock: Option<&Stock>, spare: Load) -> Option<Merit> {
         let Some(request) = &self.applicant.request else {
-            let pool = if let Devices::Open(pool) = devices { Some(pool) } else { None };
-            return Some(Merit { reservation: None, score: self.gpu_score(pool, stock, spare) });
+            return Some(Merit { reservation: None, score: self.gpu_score(devices.open_pool(), stock, spare) });
         };
-        let Some(pool) = devices.pool_for(request).ok()? else { return Some(Merit::default()) };
+        let Some((pool, request)) = devices.serving(request).ok()? else { return Some(Merit::default()) };
         pool.fits(request).ok()?;
         let asks_for_cards = request.demand(DeviceKind::Gpu).is_some();
         let gpu = if asks_for_cards { self.gpu_score(Some(pool), stock, spare) } else { 0.0 };

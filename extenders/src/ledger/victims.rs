@@ -64,7 +64,7 @@ impl Ledger {
         };
 
         let base = book.devices(|claim| is_present(claim) && !contains(&holders, claim));
-        let Ok(Some(base)) = base.pool_for(request) else { return Some(Vec::new()) };
+        let Ok(Some((base, request))) = base.serving(request) else { return Some(Vec::new()) };
         let complete = |chosen: &[usize]| search.complete(&chosen.iter().map(|&at| holders[at]).collect::<Vec<_>>());
         let victims = choose_victims(base, request, &candidates, |chosen| complete(chosen).is_some());
         let victims = victims.and_then(|chosen| complete(&chosen)).unwrap_or_default();

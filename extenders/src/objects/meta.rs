@@ -81,6 +81,10 @@ impl<V> SmallMap<V> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut V)> {
+        self.0.iter_mut().map(|(key, value)| (key.as_str(), value))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> + Clone {
         self.iter().map(|(key, _)| key)
     }

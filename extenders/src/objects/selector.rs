@@ -1,4 +1,4 @@
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{StringMap, Text, nullable};
 
@@ -30,8 +30,15 @@ pub struct NodeSelectorTerm {
 pub struct Requirement {
     pub key: Text,
     pub operator: Operator,
-    #[serde(default, deserialize_with = "nullable")]
+    /// Sorted, since a rule may list thousands of host names.
+    #[serde(default, deserialize_with = "sorted")]
     pub values: Vec<Text>,
+}
+
+fn sorted<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Text>, D::Error> {
+    let mut values: Vec<Text> = nullable(from)?;
+    values.sort_unstable();
+    Ok(values)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -72,7 +79,7 @@ impl NodeSelectorTerm {
 
 impl Requirement {
     fn holds_for(&self, value: Option<&str>) -> bool {
-        let listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let listed = || value.is_some_and(|value| self.values.binary_search_by(|it| it.as_str().cmp(value)).is_ok());
         let numbers = || value?.parse::<i64>().ok().zip(self.values.first()?.parse::<i64>().ok());
         match self.operator {
             Operator::In => listed(),

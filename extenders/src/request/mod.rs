@@ -3,11 +3,13 @@
 pub mod admission;
 mod demand;
 mod hints;
+mod privileges;
 mod table;
 
 pub use demand::Demand;
 pub use hints::{ALLOCATE_HINT, ISOLATION_PROVIDER, JOINT_ALLOCATE, PARTITION_SPEC, PLACEMENT};
 pub(crate) use hints::{ExclusivePolicy, Joint, PartitionSpec, Scope};
+pub use privileges::{Namespaces, Privileges};
 use table::Asked;
 
 use crate::{
@@ -28,7 +30,10 @@ pub struct Request {
     /// The isolation provider that the node must run.
     pub(crate) isolation: Option<Text>,
     pub(crate) claim: Claim,
-    vendor_only: bool,
+    /// Set when the vendor's device plugin could choose its cards: their name, by position in `VENDOR_GPUS`.
+    pub(crate) vendor: Option<usize>,
+    /// What is left to allocate if the plugin does.
+    pub(crate) beside_vendor: Option<Box<Request>>,
     preference: Option<Strategy>,
 }
 
@@ -48,13 +53,20 @@ pub enum RequestError {
     AboveOneCard { name: &'static str, value: i64, shares: i64 },
     #[error("{1}")]
     Field(DeviceKind, FieldError),
+    #[error("{1}")]
+    Flawed(DeviceKind, String),
+    #[error("{what}, so the gateway's operator must first list the namespace {namespace} in privileges.{setting}")]
+    NotGranted { kind: DeviceKind, what: &'static str, namespace: Text, setting: &'static str },
 }
 
 impl RequestError {
     /// Which extender refuses the request.
     pub fn kind(&self) -> DeviceKind {
         match self {
-            Self::Combination { kind, .. } | Self::Field(kind, _) => *kind,
+            Self::Combination { kind, .. }
+            | Self::NotGranted { kind, .. }
+            | Self::Field(kind, _)
+            | Self::Flawed(kind, _) => *kind,
             Self::NotPercent { name, .. } => DeviceKind::of_resource(name).unwrap_or(DeviceKind::Gpu),
             Self::Uneven { .. } | Self::AboveOneCard { .. } => DeviceKind::Gpu,
         }
@@ -75,6 +87,9 @@ impl Request {
         let (asked, metadata) = (totals(pod, hosted)?, &pod.metadata);
         let mut demands = PerKind::<Option<Demand>>::default();
         let mut kinds = DeviceKind::ALL.into_iter().filter(|&kind| !asked[kind].0.is_empty());
+        if let Some((kind, flaw)) = kinds.clone().next().zip(pod.flaw.as_ref()) {
+            return Err(RequestError::Flawed(kind, flaw.to_string()));
+        }
         for kind in kinds.clone() {
             demands[kind] = Some(Demand::new(kind, &asked[kind], metadata)?);
         }
@@ -89,15 +104,22 @@ impl Request {
         let isolation = provider.filter(|_| cards.is_some_and(Demand::is_share)).map(Text::from);
         let claim = claim(metadata).map_err(fault)?;
 
-        let is_plain = [cards, nics].into_iter().flatten().all(Demand::is_plain)
+        let takes_any_cards = cards.is_none_or(Demand::is_plain)
             && joint != Some(Joint::SamePCIe)
             && partition.is_none()
             && isolation.is_none()
             && claim.is_content_with_the_node();
-        let vendor_only =
-            is_plain && nics.is_none() && asked[DeviceKind::Gpu].names().all(|name| VENDOR_GPUS.contains(&name));
+        let is_plain = takes_any_cards && nics.is_none_or(Demand::is_plain);
+        let vendor = VENDOR_GPUS.iter().position(|name| takes_any_cards && asked[DeviceKind::Gpu].get(name) > 0);
         let preference = hints::preference(metadata).map_err(fault)?;
-        Ok(Some(Self { demands, is_plain, joint, partition, isolation, claim, vendor_only, preference }))
+        let mut request =
+            Self { demands, is_plain, joint, partition, isolation, claim, vendor, beside_vendor: None, preference };
+        if vendor.is_some() && request.demands[DeviceKind::Rdma].is_some() {
+            let mut nics = Self { joint: None, vendor: None, ..request.clone() };
+            nics.demands[DeviceKind::Gpu] = None;
+            request.beside_vendor = Some(Box::new(nics));
+        }
+        Ok(Some(request))
     }
 
     pub fn demand(&self, kind: DeviceKind) -> Option<&Demand> {
@@ -116,7 +138,7 @@ impl Request {
 
     /// Only whole-card vendor names, with no hints or reservation affinity: the vendor's plugin can serve it alone.
     pub fn is_vendor_only(&self) -> bool {
-        self.vendor_only
+        self.vendor.is_some() && self.beside_vendor.is_none()
     }
 
     /// The strategy that the pod asks for in place of the configured one.

@@ -71,8 +71,10 @@ impl Claim {
         let affinity: Option<Affinity> = field::annotation(pod, RESERVATION_AFFINITY)?;
         let terms =
             affinity.iter().flat_map(|affinity| &affinity.required).flat_map(|it| &it.reservation_selector_terms);
-        let mut rules = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+        let mut rules = terms.clone().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
         let fault = |problem| FieldError::in_annotation(RESERVATION_AFFINITY, "reservationSelectorTerms", problem);
+        let tolerations = affinity.as_ref().map_or(0, |affinity| affinity.tolerations.len());
+        field::check_rule_count(terms.count().max(rules.clone().count()) + tolerations).map_err(fault)?;
         rules.try_for_each(field::check_requirement).map_err(fault)?;
 
         if pod.label(RESERVATION_IGNORED).is_some_and(|value| value.eq_ignore_ascii_case("true")) {

@@ -42,6 +42,8 @@ pub struct Reservation {
     pub grant: Result<Option<Grant>, AllocationError>,
     /// The first malformed field. Such a Reservation keeps its devices but serves nobody.
     pub problem: Option<ReservationError>,
+    /// False when only its metadata, phase and node are known.
+    pub is_readable: bool,
     /// The lowest is used first.
     pub(crate) order: Option<i64>,
     pub(crate) limits: Limits,
@@ -103,6 +105,10 @@ impl Reservation {
         reader.problem = grant.as_ref().err().cloned();
 
         let mut template: Pod = reader.field(spec, "spec.template");
+        if template.spec.has_unread_rules && template.flaw.is_none() {
+            let problem = "has too many node selector, affinity and toleration rules";
+            reader.keep::<()>(Err(FieldError::new("spec.template", problem)));
+        }
         overlay(&mut template.metadata.labels, &metadata.labels);
         overlay(&mut template.metadata.annotations, &metadata.annotations);
 
@@ -130,10 +136,16 @@ impl Reservation {
             metadata: metadata.clone(),
             status: status.clone(),
             problem: reader.problem,
+            is_readable: true,
             template,
             taints,
             grant,
         }
+    }
+
+    /// Of an object that could not be decoded. It keeps the devices that it was given, and is left alone.
+    pub fn unreadable(metadata: &Meta, status: &Value, problem: FieldError) -> Self {
+        Self { problem: Some(problem), is_readable: false, ..Self::parse(metadata, &Value::Null, status) }
     }
 
     pub fn holds_devices(&self) -> bool {

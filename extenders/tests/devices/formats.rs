@@ -15,7 +15,7 @@ fn inventory(device: &Value) -> Result<Inventory, String> {
 }
 
 fn published(device: &Value) -> Value {
-    let allocatable = inventory(device).unwrap().allocatable();
+    let allocatable = inventory(device).unwrap().allocatable(&Default::default());
     Value::Object(allocatable.into_iter().map(|(name, amount)| (name.to_owned(), json!(amount))).collect())
 }
 

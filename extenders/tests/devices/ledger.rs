@@ -27,16 +27,6 @@ fn a_plan_steers_scores_but_refuses_nobody() {
 }
 
 #[test]
-fn a_gang_is_planned_whole_or_not_at_all() {
-    let mut ledger = ledger_of(MostAllocated, &[("a", 1), ("b", 1)]);
-    let gang = ["x", "y", "z"].map(|uid| arrive(&mut ledger, named(uid, "gpu=60")));
-
-    assert_eq!(ledger.plan_all(&gang, later()), None);
-    assert!(ledger.claim_of("x").is_none());
-    assert_eq!(ledger.plan_all(&gang[..2], later()).unwrap(), ["a", "b"]);
-}
-
-#[test]
 fn plans_heed_cpu_selectors_taints_and_cordons() {
     let mut ledger =
         ledger_of(MostAllocated, &[("busy", 1), ("tainted", 1), ("cordoned", 1), ("other-zone", 1), ("right", 8)]);

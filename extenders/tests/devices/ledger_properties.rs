@@ -114,7 +114,8 @@ impl World {
             }
             53..57 => {
                 let (applicant, _) = self.any_pending()?;
-                self.ledger.plan_all(&[applicant], later());
+                let node = self.ledger.best_node(&applicant)?.clone();
+                self.ledger.plan_on(&applicant, &node, later()).unwrap();
             }
             57..60 => self.ledger.reconcile(NODES.choose(&mut self.random)?.0, &[], later(), |_| None),
             60..80 => {

@@ -171,8 +171,8 @@ fn annotations_are_read_as_people_type_them_and_within_limits() {
     assert_eq!(typed(spaced.into()), "1% of each of 2 NICs");
     assert_eq!(typed("\n".into()), "2% of a NIC");
     assert!(typed("{} x".into()).contains("trailing characters"));
-    assert!(typed("[".repeat(100_000)).contains("invalid type"));
-    assert!(typed("x".repeat(300_000)).contains("longer than 262144 bytes"));
+    assert!(typed("[".repeat(30_000)).contains("invalid type"));
+    assert!(typed("x".repeat(33_000)).contains("32768"));
 }
 
 #[test]

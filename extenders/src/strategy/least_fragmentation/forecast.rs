@@ -8,7 +8,7 @@ use super::stock::{Gap, MODEL_LABELS, NodeClass};
 use crate::{
     amounts::{Amounts, WHOLE},
     ledger::Load,
-    objects::{LabelSelector, Pod},
+    objects::{LabelSelector, Pod, Requirement, Text},
     request::Demand,
 };
 
@@ -16,6 +16,8 @@ use crate::{
 const MEMORY: f32 = 20_000.0;
 /// Past this the rarer half of the shapes is forgotten, which bounds the time to reprice.
 const MAX_SHAPES: usize = 1024;
+/// A shape outlives its pod, so one that names models at greater length counts as taking any.
+const MAX_MODEL_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Forecast {
@@ -36,7 +38,9 @@ pub struct Shape {
 impl Forecast {
     pub fn add(&mut self, pod: &Pod, load: Load, demand: &Demand) {
         let load = Load { milli_cpu: coarse(load.milli_cpu), memory: coarse(load.memory), ..load };
-        let shape = Shape { cards: demand.count, each: demand.each, load, models: model_selectors(pod) };
+        let models = Some(model_selectors(pod)).filter(|models| size_in_memory(models) <= MAX_MODEL_BYTES);
+        let models = models.unwrap_or_else(|| vec![LabelSelector::default()]);
+        let shape = Shape { cards: demand.count, each: demand.each, load, models };
         *self.shapes.entry(shape).or_default() += 1.0;
         self.total += 1.0;
 
@@ -87,7 +91,7 @@ fn coarse(amount: i64) -> i64 {
 fn model_selectors(pod: &Pod) -> Vec<LabelSelector> {
     let mut match_labels = pod.spec.node_selector.clone();
     match_labels.retain(|key, _| MODEL_LABELS.contains(&key));
-    let Some(affinity) = pod.required_node_affinity() else {
+    let Some(affinity) = pod.spec.required_node_affinity() else {
         return vec![LabelSelector { match_labels, match_expressions: Vec::new() }];
     };
     let terms = affinity.node_selector_terms.iter().map(|term| {
@@ -95,4 +99,15 @@ fn model_selectors(pod: &Pod) -> Vec<LabelSelector> {
         LabelSelector { match_labels: match_labels.clone(), match_expressions: rules.cloned().collect() }
     });
     terms.collect()
+}
+
+fn size_in_memory(selectors: &[LabelSelector]) -> usize {
+    let of_text = |text: &Text| size_of::<Text>() + text.len();
+    let of_rule = |rule: &Requirement| size_of::<Requirement>() + rule.values.iter().map(of_text).sum::<usize>();
+    let of_selector = |selector: &LabelSelector| {
+        size_of::<LabelSelector>()
+            + selector.match_labels.iter().map(|(_, value)| of_text(value)).sum::<usize>()
+            + selector.match_expressions.iter().map(of_rule).sum::<usize>()
+    };
+    selectors.iter().map(of_selector).sum()
 }

@@ -1,18 +1,49 @@
-use serde::{Deserialize, de::IgnoredAny};
+mod bounds;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use super::{Meta, Node, NodeSelector, SmallMap, StringMap, Taint, Text, nullable};
 use crate::quantity::{Quantity, QuantityError};
 
 pub type ResourceList = SmallMap<Quantity>;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Pod {
     pub metadata: Meta,
-    #[serde(deserialize_with = "nullable")]
     pub spec: PodSpec,
-    #[serde(deserialize_with = "nullable")]
     pub status: PodStatus,
+    /// Why the rest is only an outline of the real pod. No extender serves such a pod.
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Flaw {
+    /// Its total requests and its allocation are still known.
+    #[error("{0}")]
+    TooLarge(Arc<str>),
+    #[error("the pod cannot be read: {0}")]
+    Unreadable(Arc<str>),
+}
+
+impl<'de> Deserialize<'de> for Pod {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, expecting = "a pod")]
+        struct Written {
+            metadata: Meta,
+            #[serde(deserialize_with = "nullable")]
+            spec: PodSpec,
+            #[serde(deserialize_with = "nullable")]
+            status: PodStatus,
+        }
+
+        let Written { metadata, spec, status } = Written::deserialize(from)?;
+        let mut pod = Self { metadata, spec, status, flaw: None };
+        pod.bound_size();
+        Ok(pod)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,6 +53,7 @@ pub struct PodSpec {
     pub scheduler_name: Text,
     #[serde(deserialize_with = "nullable")]
     pub priority: i32,
+    pub priority_class_name: Text,
     #[serde(deserialize_with = "nullable")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "nullable")]
@@ -39,6 +71,9 @@ pub struct PodSpec {
     resource_claims: Vec<IgnoredAny>,
     #[serde(deserialize_with = "nullable")]
     volumes: Vec<Volume>,
+    /// Its selector, affinity and tolerations were too many to keep.
+    #[serde(skip)]
+    pub has_unread_rules: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -110,7 +145,51 @@ struct Port {
     host_port: Option<i32>,
 }
 
+/// When a container runs, relative to the others.
+#[derive(Clone, Copy, PartialEq)]
+enum Lifetime {
+    /// It ends before the next one starts.
+    Brief,
+    Lasting,
+}
+
+/// A pod's use of one resource, summed over its containers in the order that they start.
+#[derive(Default)]
+struct Total {
+    running: i64,
+    peak: i64,
+}
+
+impl Total {
+    fn add(&mut self, amount: i64, lifetime: Lifetime) {
+        let with_it = self.running.saturating_add(amount);
+        self.peak = self.peak.max(with_it);
+        if lifetime == Lifetime::Lasting {
+            self.running = with_it;
+        }
+    }
+}
+
+fn read_amount(resource: &str, amount: &Quantity) -> Result<i64, QuantityError> {
+    if resource == "cpu" { amount.milli_value() } else { amount.value() }
+}
+
+impl PodSpec {
+    pub fn required_node_affinity(&self) -> Option<&NodeSelector> {
+        self.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()
+    }
+}
+
 impl Pod {
+    /// Unlike plain deserializing, it also applies the limit on the whole pod's size.
+    pub fn from_json(json: &[u8]) -> Result<Self, serde_json::Error> {
+        let mut pod: Self = serde_json::from_slice(json)?;
+        if json.len() > bounds::MAX_JSON_BYTES && pod.flaw.is_none() {
+            pod.reduce("bytes as JSON", json.len(), bounds::MAX_JSON_BYTES);
+        }
+        Ok(pod)
+    }
+
     pub fn is_bound(&self) -> bool {
         !self.spec.node_name.is_empty()
     }
@@ -125,53 +204,60 @@ impl Pod {
         containers.flat_map(|container| container.resources.requests.keys().chain(container.resources.limits.keys()))
     }
 
+    /// Whether it requests some of a resource that `is_wanted`. An unreadable amount counts.
+    pub fn asks_for(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.containers_in_order().any(|(Container { resources, .. }, _)| {
+            let is_asked = |name: &str| resources.amount(name).is_some_and(|amount| amount.value() != Ok(0));
+            resources.requests.keys().chain(resources.limits.keys()).any(|name| is_wanted(name) && is_asked(name))
+        })
+    }
+
     /// What the pod needs of one resource at its peak: the larger of its containers plus sidecars,
     /// and each init container plus the sidecars before it; then overhead. CPU is in thousandths.
     pub fn request(&self, resource: &str) -> Result<i64, QuantityError> {
-        let read = if resource == "cpu" { Quantity::milli_value } else { Quantity::value };
-        let asked_by = |container: &Container| container.resources.amount(resource).map_or(Ok(0), read);
-
-        let (mut running, mut init_peak) = (0i64, 0i64);
-        for container in &self.spec.init_containers {
-            let with_sidecars = running.saturating_add(asked_by(container)?);
-            init_peak = init_peak.max(with_sidecars);
-            if container.restart_policy.as_deref() == Some("Always") {
-                running = with_sidecars;
-            }
+        let read = |amount: Option<&Quantity>| amount.map_or(Ok(0), |amount| read_amount(resource, amount));
+        let mut total = Total::default();
+        for (container, lifetime) in self.containers_in_order() {
+            total.add(read(container.resources.amount(resource))?, lifetime);
         }
-        for container in &self.spec.containers {
-            running = running.saturating_add(asked_by(container)?);
-        }
-        let overhead = self.spec.overhead.get(resource).map_or(Ok(0), read)?;
-        Ok(running.max(init_peak).saturating_add(overhead))
+        Ok(total.peak.saturating_add(read(self.spec.overhead.get(resource))?))
     }
 
-    pub fn required_node_affinity(&self) -> Option<&NodeSelector> {
-        self.spec.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()
+    fn containers_in_order(&self) -> impl Iterator<Item = (&Container, Lifetime)> {
+        let init = self.spec.init_containers.iter().map(|container| {
+            let is_sidecar = container.restart_policy.as_deref() == Some("Always");
+            (container, if is_sidecar { Lifetime::Lasting } else { Lifetime::Brief })
+        });
+        init.chain(self.spec.containers.iter().map(|container| (container, Lifetime::Lasting)))
     }
 
     /// Whether the node selector and required node affinity admit the node.
     pub fn selects(&self, node: &Node) -> bool {
         let Meta { name, labels, .. } = &node.metadata;
         labels.includes(&self.spec.node_selector)
-            && self.required_node_affinity().is_none_or(|selector| selector.matches(name, labels))
+            && self.spec.required_node_affinity().is_none_or(|selector| selector.matches(name, labels))
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.spec.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        self.spec.has_unread_rules || self.spec.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    /// Whether the spec has a placement rule that only the scheduler can evaluate.
-    pub fn has_scheduler_only_rules(&self) -> bool {
+    /// Whether it may have a soft rule about its node, which the scheduler turns into scores.
+    pub fn has_preferences(&self) -> bool {
         let spec = &self.spec;
         let soft_or_pod_affinity = spec.affinity.as_ref().is_some_and(|affinity| {
             affinity.pod_affinity.is_some()
                 || affinity.pod_anti_affinity.is_some()
                 || affinity.node_affinity.as_ref().is_some_and(|node| !node.preferred.is_empty())
         });
+        soft_or_pod_affinity || !spec.topology_spread_constraints.is_empty() || spec.has_unread_rules
+    }
+
+    /// Whether the spec has a placement rule that only the scheduler can evaluate.
+    pub fn has_scheduler_only_rules(&self) -> bool {
+        let spec = &self.spec;
         let mut ports = spec.containers.iter().chain(&spec.init_containers).flat_map(|container| &container.ports);
-        soft_or_pod_affinity
-            || !spec.topology_spread_constraints.is_empty()
+        self.has_preferences()
             || !spec.resource_claims.is_empty()
             || spec.volumes.iter().any(|volume| volume.persistent_volume_claim.or(volume.ephemeral).is_some())
             || ports.any(|port| port.host_port.is_some_and(|port| port > 0))

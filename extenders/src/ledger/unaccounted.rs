@@ -1,0 +1,73 @@
+//! Use of devices that no allocation accounts for.
+
+use std::{fmt::Display, sync::Arc};
+
+use super::PodFacts;
+use crate::{
+    allocation::{AllocationError, Grant},
+    inventory::Inventory,
+    kind::{DeviceKind, PerKind, VENDOR_GPUS, is_foreign_gpu},
+    objects::{Flaw, Pod},
+};
+
+pub(super) struct Unaccounted {
+    of: Use,
+    pub why: Arc<str>,
+}
+
+#[derive(Clone, Copy)]
+enum Use {
+    Unknown,
+    Kind(DeviceKind),
+    /// Whole cards under this vendor's name.
+    Vendor(&'static str),
+}
+
+impl Unaccounted {
+    pub fn edited(facts: &PodFacts) -> Self {
+        Self::new(facts, Use::Unknown, "had its allocation edited after binding")
+    }
+
+    /// All that a bound pod may use beyond what is `recorded` on it.
+    pub fn of(pod: &Pod, facts: &PodFacts, recorded: &Result<Option<Grant>, AllocationError>) -> Vec<Self> {
+        let grant = match (recorded, &pod.flaw) {
+            (_, Some(Flaw::Unreadable(why))) => {
+                return vec![Self::new(facts, Use::Unknown, format_args!("cannot be read ({why})"))];
+            }
+            (Err(error), _) => {
+                return vec![Self::new(facts, Use::Unknown, format_args!("has an unreadable allocation ({error})"))];
+            }
+            (Ok(grant), _) => grant.as_ref(),
+        };
+        let mut found = Vec::new();
+        if facts.extended.is_empty() {
+            return found;
+        }
+        for kind in DeviceKind::ALL.into_iter().filter(|kind| grant.is_none_or(|it| it.minors(*kind).next().is_none()))
+        {
+            let why = format_args!("runs there with no {kind} allocation");
+            let vendors = VENDOR_GPUS.into_iter().filter(|name| kind == DeviceKind::Gpu && facts.amount(name) > 0);
+            found.extend(vendors.map(|name| Self::new(facts, Use::Vendor(name), why)));
+            let mut own_names = kind.resource_names().iter().filter(|name| !VENDOR_GPUS.contains(name));
+            found.extend(own_names.any(|name| facts.amount(name) > 0).then(|| Self::new(facts, Use::Kind(kind), why)));
+        }
+        if let Some((name, _)) = facts.extended.iter().find(|(name, _)| is_foreign_gpu(name)) {
+            let why = format_args!("runs there with {name}, which names no card");
+            found.push(Self::new(facts, Use::Kind(DeviceKind::Gpu), why));
+        }
+        found
+    }
+
+    /// Whether it may lie on a device of the inventory that we would give out.
+    pub fn concerns(&self, inventory: &Inventory, hosted: PerKind<bool>) -> bool {
+        match self.of {
+            Use::Unknown => true,
+            Use::Kind(kind) => hosted[kind] && !inventory.devices(kind).is_empty(),
+            Use::Vendor(resource) => hosted[DeviceKind::Gpu] && inventory.lists_cards_of(resource),
+        }
+    }
+
+    fn new(pod: &PodFacts, of: Use, why: impl Display) -> Self {
+        Self { of, why: format!("pod {}/{} {why}", pod.namespace, pod.name).into() }
+    }
+}
