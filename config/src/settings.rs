@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use extenders::kind::DeviceKind;
+use extenders::request::Privileges;
 
 use crate::{Extender, Remote};
 
@@ -22,6 +23,7 @@ pub struct Config {
     pub volcano: Volcano,
     pub nomination: Nomination,
     pub reservations: Reservations,
+    pub privileges: Privileges,
     pub publish_allocatable: bool,
     /// In call order.
     pub extenders: Vec<Extender>,
@@ -41,10 +43,12 @@ pub struct Secret(String);
 pub struct Admission {
     pub listen: SocketAddr,
     pub endpoint: AdmissionEndpoint,
-    /// Of the webhook configuration, and of the admission policy and its binding.
+    /// The same listener, behind a Service that also routes to replicas that are not ready.
+    pub probe_endpoint: Option<AdmissionEndpoint>,
+    /// Of the webhook configurations, and of the admission policies and their bindings.
     pub name: String,
     pub validate: bool,
-    /// The schedulers that call us. Empty means that any may.
+    /// The schedulers that call us. Empty means Volcano, and any other that is seen to.
     pub scheduler_names: Vec<String>,
 }
 
@@ -129,6 +133,7 @@ impl Default for Config {
             },
             nomination: Nomination { enabled: true, hold_new_pods: true },
             reservations: Reservations { scheduler_names: vec!["default-scheduler".into(), "volcano".into()] },
+            privileges: Privileges::default(),
             publish_allocatable: true,
             extenders: DeviceKind::ALL.map(Extender::hosted).into(),
         }
@@ -141,6 +146,7 @@ impl Admission {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 9443).into(),
             endpoint,
+            probe_endpoint: None,
             name: DEFAULT_NAME.into(),
             validate: true,
             scheduler_names: Vec::new(),

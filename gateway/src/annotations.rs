@@ -1,11 +1,9 @@
 //! The names that the gateway writes on Kubernetes objects. They are stored, so they never change.
 
-/// On a pod: its Binding must pass the gate.
-pub const MANAGED: &str = "extender-gateway.io/managed";
+pub use extenders::objects::keys::{MANAGED, NOMINATED};
+
 /// On a pod or Reservation: changed only to move its resource version on.
 pub const TOUCHED: &str = "extender-gateway.io/touched";
-/// On a pod: the node that we nominated, which tells our nominations from the scheduler's.
-pub const NOMINATED: &str = "extender-gateway.io/nominated";
 /// A scheduling gate that keeps a new pod from Volcano until it is nominated.
 pub const NOMINATION_GATE: &str = "extender-gateway.io/nomination";
 /// On a node: the comma-separated resources whose amounts we publish.

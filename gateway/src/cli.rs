@@ -78,7 +78,7 @@ impl Cli {
             Command::Serve(serve) => run_async("info", serve.run()),
             Command::Check { file } => {
                 let config = ConfigFile { file: Some(file) }.load()?;
-                config.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+                config.warnings().iter().for_each(|warning| remark(&format!("warning: {warning}")));
                 output(&print::summary(&config))
             }
             Command::Print(Print::Volcano { target, volcano_version }) => {
@@ -108,6 +108,11 @@ pub fn output(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// A line on standard error, if anyone still reads it.
+pub fn remark(line: &str) {
+    writeln!(std::io::stderr(), "{line}").ok();
 }
 
 fn run_async(log_level: &str, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

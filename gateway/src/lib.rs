@@ -3,6 +3,9 @@
 //! A request passes `server`, then `wire`, then `dispatch`, which asks the hosted extenders through
 //! the ledger and the `remote` ones over HTTP. `cluster` feeds the ledger and takes the writes.
 
+// These macros panic when the reader has gone.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod admission;
 mod annotations;
 mod cli;
@@ -33,7 +36,7 @@ pub fn main() -> ExitCode {
     match cli::Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", commands::printable(line)));
+            format!("error: {error:#}").lines().for_each(|line| cli::remark(&commands::printable(line)));
             ExitCode::FAILURE
         }
     }

@@ -74,7 +74,8 @@ impl Document {
             let plugins = tier.get("plugins").ok_or_else(|| format!("{plugins_key}: is required"))?;
             for (p, plugin) in list(plugins, &plugins_key)?.iter().enumerate() {
                 let name = plugin["name"].as_str().ok_or_else(|| format!("{plugins_key}[{p}].name: is required"))?;
-                if name == "extender" {
+                // An entry with no arguments only gives the plugin a voice in another tier.
+                if name == "extender" && !plugin["arguments"].is_null() {
                     let key = format!("{plugins_key}[{p}].arguments");
                     extenders.extend(self.plugin_extenders(&plugin["arguments"], &key)?);
                 }
@@ -169,9 +170,22 @@ fn kube_extenders(root: &Mapping) -> Result<Vec<Value>, String> {
     let native = entries.map(|(index, entry)| {
         let mut entry = mapping(entry, &format!("extenders[{index}]"))?.clone();
         entry.entry("protocol").or_insert("kube".into());
+        spell_out_insecure(&mut entry);
         Ok(entry.into())
     });
     native.collect()
+}
+
+/// All that `enableHTTPS` does in kube-scheduler is to turn verification off when no CA is given.
+fn spell_out_insecure(entry: &mut Mapping) {
+    if entry.get("enableHTTPS") != Some(&Value::Bool(true)) {
+        return;
+    }
+    let tls = entry.entry("tlsConfig").or_insert(Value::Null);
+    let has_ca = ["caFile", "caData"].iter().any(|key| tls[key].as_str().is_some_and(|text| !text.is_empty()));
+    if !has_ca && (tls.is_null() || tls.is_object()) {
+        tls["insecure"] = true.into();
+    }
 }
 
 fn list<'a>(value: &'a Value, key: &str) -> Result<&'a [Value], String> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use extenders::quantity::Quantity;
+use extenders::request::{Namespaces, Privileges};
 
 use super::values::{self, optional};
 use super::{resolve_extender, written};
@@ -16,6 +17,7 @@ pub fn config(file: written::Settings) -> Result<Config, Invalid> {
     let default = Config::default();
     let nomination = file.nomination.unwrap_or_default();
     let reservations = file.reservations.unwrap_or_default();
+    let privileges = file.privileges.unwrap_or_default();
     let ip_address = |text: &str| text.parse().map_err(|_| "expected an IP address with no port".into());
     Ok(Config {
         listen: optional("listen", &file.listen, values::socket_address)?.unwrap_or(default.listen),
@@ -32,6 +34,10 @@ pub fn config(file: written::Settings) -> Result<Config, Invalid> {
         reservations: Reservations {
             scheduler_names: scheduler_names(reservations.scheduler_names, default.reservations.scheduler_names)
                 .at("reservations.schedulerNames")?,
+        },
+        privileges: Privileges {
+            exclusive_devices: namespaces(privileges.exclusive_devices).at("privileges.exclusiveDevices")?,
+            borrow_reserved: namespaces(privileges.borrow_reserved).at("privileges.borrowReserved")?,
         },
         publish_allocatable: file.publish_allocatable.unwrap_or(default.publish_allocatable),
         extenders: file.extenders.map_or(Ok(default.extenders), |entries| resolve_extender::all(&entries))?,
@@ -70,6 +76,10 @@ fn token(text: &str) -> Result<Secret, String> {
 fn admission(file: written::Admission) -> Result<Admission, Invalid> {
     let url = optional("admission.url", &file.url, webhook_url)?;
     let service = optional("admission.service", &file.service, webhook_service)?;
+    let probe_endpoint = optional("admission.probeService", &file.probe_service, webhook_service)?;
+    if probe_endpoint.is_some() && url.is_some() {
+        return Err(Invalid::new("admission.probeService", "applies only with admission.service"));
+    }
     let default = Admission::new(url.xor(service).ok_or_else(|| {
         Invalid::new("admission", "set exactly one of url and service, so that the API server can reach the gateway")
     })?);
@@ -80,6 +90,7 @@ fn admission(file: written::Admission) -> Result<Admission, Invalid> {
         scheduler_names: scheduler_names(file.scheduler_names.clone(), default.scheduler_names)
             .at("admission.schedulerNames")?,
         endpoint: default.endpoint,
+        probe_endpoint,
     })
 }
 
@@ -120,4 +131,9 @@ fn volcano(file: written::Volcano, default: Volcano) -> Result<Volcano, Invalid>
 
 fn scheduler_names(names: Option<Vec<String>>, default: Vec<String>) -> Result<Vec<String>, String> {
     names.map_or(Ok(default), |names| names.iter().map(|name| values::object_name(name)).collect())
+}
+
+fn namespaces(names: Option<Vec<String>>) -> Result<Namespaces, String> {
+    let namespace = |name: String| if name == Namespaces::ANY { Ok(name) } else { values::dns_label(&name) };
+    names.into_iter().flatten().map(namespace).collect::<Result<_, _>>().map(Namespaces)
 }

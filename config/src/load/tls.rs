@@ -1,4 +1,4 @@
-//! Reads a remote's `tlsConfig` by kube-scheduler's rules.
+//! Reads a remote's `tlsConfig`, whose keys are kube-scheduler's.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -22,9 +22,7 @@ pub fn resolve(entry: &Entry) -> Result<Tls, Invalid> {
         (None, Some(_)) => return Err(Invalid::new("certFile", "a client key needs certFile or certData")),
         (None, None) => None,
     };
-    // kube-scheduler takes the scheme from urlPrefix alone. All that enableHTTPS does there is to
-    // turn verification off when no CA is given, and configs with self-signed remotes rely on it.
-    let insecure = file.insecure == Some(true) || (entry.enable_https == Some(true) && ca.is_none());
+    let insecure = file.insecure == Some(true);
     if insecure && ca.is_some() {
         return Err(Invalid::new("insecure", "would leave the CA unused; remove one of them"));
     }

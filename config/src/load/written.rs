@@ -40,6 +40,8 @@ pub struct Settings {
     pub nomination: Option<Nomination>,
     /// Which Reservations the gateway places.
     pub reservations: Option<Reservations>,
+    /// The namespaces whose pods may take more than they request.
+    pub privileges: Option<Privileges>,
     /// Publish device resources in node allocatable where nothing else does. Default: true.
     pub publish_allocatable: Option<bool>,
     /// In call order. Default: hosted://gpu-share and hosted://rdma.
@@ -65,11 +67,13 @@ pub struct Admission {
     pub url: Option<String>,
     /// In a cluster, `namespace/name` or `namespace/name:port` instead of `url`. The default port is 443.
     pub service: Option<String>,
-    /// The name of the webhook configuration and the admission policy. Default: extender-gateway.
+    /// With `service`: a second Service, with publishNotReadyAddresses, through which a new replica proves that the API server can reach it.
+    pub probe_service: Option<String>,
+    /// The name of the webhook configurations and the admission policy. Default: extender-gateway.
     pub name: Option<String>,
     /// Refuse an impossible device request when its pod is created. Default: true.
     pub validate: Option<bool>,
-    /// The schedulers that call the gateway. A device pod that names another is refused. Default: any.
+    /// The schedulers that call the gateway. A device pod that names another is refused. Default: Volcano, and any other once it calls.
     pub scheduler_names: Option<Vec<String>>,
 }
 
@@ -111,6 +115,15 @@ pub struct Reservations {
     pub scheduler_names: Option<Vec<String>>,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
+pub struct Privileges {
+    /// Pods here may use hints that close devices to others, such as `PCIeLevel`. `*` is every namespace. Default: none.
+    pub exclusive_devices: Option<Vec<String>>,
+    /// Pods here may use the label `reservation-ignored`. `*` is every namespace. Default: none.
+    pub borrow_reserved: Option<Vec<String>>,
+}
+
 /// An extender. A verb is a path under urlPrefix, and one that is unset is not called.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping with a urlPrefix")]
@@ -135,7 +148,7 @@ pub struct Entry {
     pub node_cache_capable: Option<bool>,
     /// Protocol kube: its filter picks a node and reserves devices. Default: true if it manages a name of HAMi's.
     pub filter_reserves: Option<bool>,
-    /// As in kube-scheduler: with no CA in tlsConfig, this turns certificate verification OFF.
+    /// Has no effect, except in a KubeSchedulerConfiguration: there, with no CA, it turns verification off.
     #[serde(rename = "enableHTTPS")]
     pub enable_https: Option<bool>,
     /// For an https urlPrefix.

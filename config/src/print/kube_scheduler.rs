@@ -26,7 +26,8 @@ extenders:
     bindVerb: bind
     preemptVerb: preempt
     nodeCacheCapable: true
-    weight: 5
+    # With more, packing would outweigh a pod's own preferred affinity and spreading.
+    weight: 1
     httpTimeout: {timeout}s
     # If true, an outage of the gateway would bind pods without their devices.
     ignorable: false

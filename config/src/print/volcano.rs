@@ -3,16 +3,27 @@
 use super::{PrintError, indented, quoted, secrecy_note, takes_every_pod, url_prefix};
 use crate::{Config, Verb};
 
-const SCHEDULER: &str = "\
+const ACTIONS: &str = "\
 # To let jobs evict others, add the actions: \"enqueue, allocate, preempt, reclaim, backfill\".
 actions: \"enqueue, allocate, backfill\"
-# Keep one tier, with the extender last. The first tier that yields victims wins, so in a later one
-# the gateway would never be asked which evictions free a device.
+# Volcano's own two tiers, with the extender in both: the first tier that yields victims wins, and
+# only the gateway knows which evictions free a device. Keep the order of the first tier.
 tiers:
-  - plugins:
-      - name: priority
-      - name: gang
-      - name: conformance
+";
+
+const PRIORITY: &str = "      - name: priority\n";
+const GANG: &str = "      - name: gang\n        enablePreemptable: false\n";
+const CONFORMANCE: &str = "      - name: conformance\n";
+const VOTE_ON_VICTIMS: &str = "      # Here it only votes on victims. Its arguments are below.
+      - name: extender
+        enablePredicate: false
+        enableNodeOrder: false
+        enableJobReady: false
+        enableJobEnqueued: false
+        enabledOverused: false
+";
+
+const SECOND_TIER: &str = "  - plugins:
       - name: overcommit
       - name: drf
         enablePreemptable: false
@@ -21,6 +32,8 @@ tiers:
       - name: nodeorder
       - name: binpack
       - name: extender
+        # No other plugin of this tier votes on preemption, so the gateway would decide alone.
+        enablePreemptable: false
         arguments:
 ";
 
@@ -85,9 +98,23 @@ pub fn volcano(config: &Config, url: &str, version: &str) -> Result<String, Prin
     };
     Ok(format!(
         "# Volcano {title} settings for extender-gateway: volcano-scheduler.conf in the scheduler's ConfigMap.\n\
-         {}{mismatch}{SCHEDULER}{arguments}",
-        secrecy_note(config)
+         {}{mismatch}{ACTIONS}  - plugins:\n{}{SECOND_TIER}{arguments}",
+        secrecy_note(config),
+        first_tier(build).concat(),
     ))
+}
+
+/// From 1.11, once two plugins of a tier have no victim in common, the next one's choice stands alone.
+/// So there the gateway votes early, and the plugins that protect pods have the last word.
+fn first_tier(build: Build) -> Vec<&'static str> {
+    match build {
+        _ if build.is_at_least(11) => vec![CONFORMANCE, VOTE_ON_VICTIMS, PRIORITY, GANG],
+        Build::Stock { .. } => vec![PRIORITY, GANG, CONFORMANCE, VOTE_ON_VICTIMS],
+        Build::Pr2683 => {
+            let no_remotes = "        enabledBindTask: false\n        arguments: {extender: []}\n";
+            vec![PRIORITY, GANG, CONFORMANCE, VOTE_ON_VICTIMS, no_remotes]
+        }
+    }
 }
 
 fn verb_line(verb: Verb) -> String {

@@ -184,7 +184,7 @@ fn risky_settings_are_warned_about() {
         ("extenders: []".into(), "no extenders"),
         (remote("weight: 2"), "has no verbs"),
         (remote("bindTaskVerb: b"), "no managedResources"),
-        (remote("predicateVerb: p, enableHTTPS: true"), "without verifying"),
+        (remote("predicateVerb: p, tlsConfig: {insecure: true}"), "without verifying"),
         (remote("predicateVerb: p, managedResources: [amd.com/gpu]}, {urlPrefix: 'hosted://gpu-share'"), "both manage"),
     ];
     for (text, expected) in cases {

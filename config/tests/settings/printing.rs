@@ -43,12 +43,20 @@ fn each_volcano_gets_the_settings_that_are_safe_for_it() {
 }
 
 #[test]
-fn the_extender_is_last_in_the_only_tier() {
-    for (version, is_list) in [("1.15", false), ("pr2683", true)] {
-        let printed: Value = serde_saphyr::from_str(&print::volcano(&gated(""), URL, version).unwrap()).unwrap();
-        let [tier] = &printed["tiers"].as_array().unwrap()[..] else { panic!("expected one tier") };
-        let last = tier["plugins"].as_array().unwrap().last().unwrap();
-        assert_eq!((&last["name"], last["arguments"]["extender"].is_array()), (&json!("extender"), is_list));
+fn the_tiers_are_volcanos_own_with_the_extender_in_both() {
+    let (recent, older) = ("conformance extender priority gang", "priority gang conformance extender");
+    for (version, order) in [("1.15", recent), ("1.11", recent), ("1.10", older), ("pr2683", older)] {
+        let text = print::volcano(&gated(""), URL, version).unwrap();
+        let printed: Value = serde_saphyr::from_str(&text).unwrap();
+        let [first, second] = &printed["tiers"].as_array().unwrap()[..] else { panic!("expected two tiers") };
+        let [first, second] = [first, second].map(|tier| tier["plugins"].as_array().unwrap());
+        let names = |tier: &[Value]| Vec::from_iter(tier.iter().map(|it| it["name"].as_str().unwrap())).join(" ");
+        assert_eq!(names(first), order);
+        assert_eq!(names(second), "overcommit drf predicates proportion nodeorder binpack extender");
+        assert!(first.contains(&json!({"name": "gang", "enablePreemptable": false})));
+        assert_eq!(second[6]["enablePreemptable"], false);
+        assert_eq!(second[6]["arguments"]["extender"].is_array(), version == "pr2683");
+        assert_eq!(load(&text).extenders.len(), 1);
     }
 }
 
@@ -96,7 +104,7 @@ fn kube_scheduler_gets_only_names_that_it_accepts() {
     let config =
         gated("{urlPrefix: 'http://a', managedResources: [cpu, a.com/x, {name: a.com/y, ignoredByScheduler: true}]}");
     let entry = load(&print::kube_scheduler(&config, URL).unwrap()).extenders.remove(0);
-    assert_eq!((verbs(&entry).as_str(), entry.weight, entry.ignorable), ("filter prioritize bind preempt", 5, false));
+    assert_eq!((verbs(&entry).as_str(), entry.weight, entry.ignorable), ("filter prioritize bind preempt", 1, false));
     let listed = |name: &str| entry.managed_resources.contains(&name.into());
     assert_eq!(["a.com/x", "nvidia.com/gpu", "cpu", "kubernetes.io/gpu"].map(listed), [true, true, false, false]);
     assert_eq!(entry.remote().unwrap().ignored_by_scheduler, ["a.com/y", "koordinator.sh/gpu.shared"]);

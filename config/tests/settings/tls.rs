@@ -18,11 +18,23 @@ fn certificate_and_key() -> (String, String) {
 }
 
 #[test]
-fn enable_https_without_a_ca_skips_verification_as_in_kube_scheduler() {
+fn in_our_own_format_only_insecure_skips_verification() {
+    assert!(!tls("enableHTTPS: true").insecure);
+    assert!(!tls("enableHTTPS: true, protocol: kube").insecure);
+    assert!(tls("tlsConfig: {insecure: true}").insecure);
+}
+
+#[test]
+fn a_kube_scheduler_config_means_what_it_does_to_kube_scheduler() {
+    let is_insecure = |keys: &str| {
+        let config = load(&format!("kind: KubeSchedulerConfiguration\n{}", remote(keys)));
+        config.extenders[0].remote().unwrap().tls.insecure
+    };
     let ca = STANDARD.encode(certificate_and_key().0);
-    assert!(!tls("enableHTTPS: false").insecure);
-    assert!(tls("enableHTTPS: true").insecure);
-    assert!(!tls(&format!("enableHTTPS: true, tlsConfig: {{caData: {ca}}}")).insecure);
+    assert!(!is_insecure("enableHTTPS: false"));
+    assert!(is_insecure("enableHTTPS: true"));
+    assert!(is_insecure("enableHTTPS: true, tlsConfig: {serverName: b}"));
+    assert!(!is_insecure(&format!("enableHTTPS: true, tlsConfig: {{caData: {ca}}}")));
 }
 
 #[test]

@@ -107,9 +107,9 @@ impl Simulate {
     fn candidates(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Candidate>> {
         let mut candidate = |name: String, config: Config| {
             let hosting = dispatch::hosting(&config);
-            let places_cards = hosting.0.iter().any(|hosted| hosted.kind == DeviceKind::Gpu);
+            let places_cards = hosting.extenders.iter().any(|hosted| hosted.kind == DeviceKind::Gpu);
             ensure!(places_cards, "{name} has no {}, so there is nothing to simulate", DeviceKind::Gpu.extender());
-            if hosting.0.len() < config.extenders.len() {
+            if hosting.extenders.len() < config.extenders.len() {
                 notes.push(format!("The remote extenders of {name} are not called."));
             }
             Ok(Candidate { name, hosting: Arc::new(hosting) })

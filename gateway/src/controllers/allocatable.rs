@@ -48,7 +48,7 @@ fn patch(config: &Config, node: &Node, inventory: Option<&Inventory>) -> Option<
     let current = |name: &str| node.status.allocatable.get(name).and_then(|amount| amount.value().ok());
     let mut ours = BTreeSet::new();
     let mut changes = Map::new();
-    for (name, amount) in inventory.map(Inventory::allocatable).unwrap_or_default() {
+    for (name, amount) in inventory.map(|it| it.allocatable(&Default::default())).unwrap_or_default() {
         // A kubelet that registers again sets every extended resource to zero.
         if config.hosts(name) && (was_ours.contains(name) || current(name).unwrap_or(0) == 0) {
             ours.insert(name);

@@ -37,7 +37,7 @@ pub fn hosting(config: &Config) -> Hosting {
         }
         Backend::Remote(_) => None,
     });
-    Hosting(hosted.collect())
+    Hosting { extenders: hosted.collect(), privileges: config.privileges.clone() }
 }
 
 impl Roster {
@@ -68,8 +68,7 @@ impl Roster {
     }
 
     pub fn is_gated(&self, pod: &Pod) -> bool {
-        let is_managed = |name: &&str| name.contains('/') && self.seats.iter().any(|seat| seat.manages(name));
-        pod.resource_names().filter(is_managed).any(|name| pod.request(name) != Ok(0))
+        pod.asks_for(|name| name.contains('/') && self.seats.iter().any(|seat| seat.manages(name)))
     }
 }
 
@@ -116,7 +115,7 @@ impl Seat {
     }
 
     pub fn wants(&self, pod: &Pod) -> bool {
-        self.takes_every_pod() || pod.resource_names().any(|name| self.manages(name) && pod.request(name) != Ok(0))
+        self.takes_every_pod() || pod.asks_for(|name| self.manages(name))
     }
 
     pub fn wants_member(&self, member: &PodFacts) -> bool {
@@ -145,6 +144,9 @@ impl Call<'_> {
     pub fn panel(&self) -> Result<Vec<&Arc<Seat>>, Arc<Denial>> {
         if let Some(error) = &self.invalid {
             return Err(Denial::new(error.kind().extender(), "invalid_request", Outlook::Never, error));
+        }
+        if let Some(flaw) = self.applicant.pod.flaw.as_ref().filter(|_| self.roster.is_gated(&self.applicant.pod)) {
+            return Err(Denial::ours("invalid_request", Outlook::Never, flaw));
         }
         let mut panel: Vec<&Arc<Seat>> = Vec::new();
         for seat in self.roster.seats.iter().filter(|seat| seat.wants(&self.applicant.pod)) {

@@ -9,6 +9,7 @@ use super::{Call, NodeRef, Scores, Verdict};
 
 /// Long enough for kube-scheduler's bind to follow its prioritize.
 const GUESS_LIFETIME: Duration = Duration::from_secs(5);
+const ONE_SCORER: f32 = 100.0;
 
 /// A finite, non-negative score for each node, whatever goes wrong.
 pub async fn score(call: &Call<'_>) -> Vec<f32> {
@@ -21,10 +22,20 @@ pub async fn score(call: &Call<'_>) -> Vec<f32> {
     for Scores { weight, values } in answers.into_iter().flatten().flatten() {
         totals.iter_mut().zip(values).for_each(|(total, value)| *total += weight as f32 * value);
     }
+    if call.caller == Protocol::Volcano && call.applicant.pod.has_preferences() {
+        yield_to_preferences(&mut totals);
+    }
     if may_decide && call.caller == Protocol::Kube && call.applicant.request.is_some() {
         expect_on_best(call, &mut totals);
     }
     totals
+}
+
+/// Volcano adds our sum to its own scores, where a pod's soft rule is worth 200. Several extenders or
+/// larger weights must not outbid that.
+fn yield_to_preferences(totals: &mut [f32]) {
+    let scale = ONE_SCORER / totals.iter().copied().fold(ONE_SCORER, f32::max);
+    totals.iter_mut().for_each(|total| *total *= scale);
 }
 
 /// kube-scheduler asks about the next pod before it binds this one. Without a guess at where this

@@ -12,6 +12,7 @@ use extenders::{ledger::Applicant, objects::Pod};
 use gateway_config::Verb;
 use tokio::{
     sync::{Notify, Semaphore, mpsc},
+    task::block_in_place,
     time::{sleep, timeout},
 };
 
@@ -47,8 +48,11 @@ pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) 
     let writer = Arc::new(write::Writer { gateway: gateway.clone(), api, permits: Semaphore::new(PARALLEL_WRITES) });
     let (report, mut reports) = mpsc::unbounded_channel::<(Arc<str>, _)>();
     let mut planner = Planner::default();
+    let mut is_behind = false;
     loop {
-        timeout(IDLE, pending_changed.notified()).await.ok();
+        if !std::mem::take(&mut is_behind) {
+            timeout(IDLE, pending_changed.notified()).await.ok();
+        }
         sleep(BATCH).await;
         while let Ok((uid, outcome)) = reports.try_recv() {
             planner.written(&gateway, &uid, outcome);
@@ -56,7 +60,9 @@ pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) 
         if gateway.authority().is_err() {
             continue;
         }
-        for batch in planner.round(&gateway) {
+        let batches;
+        (batches, is_behind) = block_in_place(|| planner.round(&gateway));
+        for batch in batches {
             let (writer, report) = (writer.clone(), report.clone());
             tokio::spawn(async move {
                 writer.write(batch).await.into_iter().for_each(|outcome| drop(report.send(outcome)))

@@ -10,7 +10,7 @@ use extenders::{
     ledger::{Applicant, Ledger, Stage},
     objects::{Pod, Text},
 };
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
     idle_clock::IdleClock,
@@ -32,12 +32,19 @@ const LONGEST: Duration = Duration::from_secs(300);
 const PLAN_LIFETIME: Duration = Duration::from_secs(30);
 /// The wait before a pod is nominated again doubles each time, from this.
 const BACK_OFF: Duration = Duration::from_secs(15);
-/// Bounds the time that one round takes from requests.
 const PLANS_PER_ROUND: usize = 256;
+/// After this a round takes up no more pods, so that new ones do not wait behind costly ones.
+const ROUND_TIME: Duration = Duration::from_millis(20);
+/// A gang that takes longer to plan is left to Volcano.
+const GANG_TIME: Duration = Duration::from_secs(2);
+/// A pod rests for this many times as long as its last look took.
+const REST_FACTOR: u32 = 200;
 
 #[derive(Default)]
 pub struct Planner {
     pods: HashMap<Arc<str>, Tracked>,
+    /// Until when each gang that could not be planned is left alone.
+    resting_gangs: HashMap<Text, Instant>,
     clock: IdleClock,
 }
 
@@ -69,28 +76,36 @@ impl Tracked {
 }
 
 impl Planner {
-    pub fn round(&mut self, gateway: &Gateway) -> Vec<Batch> {
+    /// The writes to make, and whether pods are still due.
+    pub fn round(&mut self, gateway: &Gateway) -> (Vec<Batch>, bool) {
         let now = Instant::now();
         let round =
             Round { gateway, roster: gateway.roster(), now, idle: self.clock.tick(now, gateway.volcano_calls()) };
+        self.resting_gangs.retain(|_, until| *until > now);
         let mut batches = Vec::new();
-        let mut gangs_seen = HashSet::default();
-        for pod in self.due(&round) {
+        let due = self.due(&round);
+        let (begun, is_full) = (Instant::now(), due.len() == PLANS_PER_ROUND);
+        for pod in due {
+            if begun.elapsed() > ROUND_TIME {
+                return (batches, true);
+            }
             let uid: Arc<str> = pod.metadata.uid.as_str().into();
             if self.pods.get(&uid).is_none_or(|tracked| tracked.next_look.is_none_or(|at| at > round.now)) {
                 continue;
             }
-            self.look_again(&uid, Some(round.now + RECHECK));
+            let looked_at = Instant::now();
             let batch = match our_nomination(&pod) {
                 Some(node) if self.is_worth_keeping(&round, &pod, node) => None,
                 Some(_) => Some(vec![(uid.clone(), Change::Withdraw)]),
-                None => self.plan(&round, &pod, &mut gangs_seen),
+                None => self.plan(&round, &pod),
             };
+            let awaits_gang = batch.as_ref().is_some_and(Vec::is_empty);
+            self.look_again(&uid, Some(if awaits_gang { round.now + RETRY } else { rest_after(looked_at) }));
             let batch = batch.unwrap_or_else(|| Vec::from_iter(is_held(&pod).then_some((uid, Change::Release))));
             batch.iter().for_each(|(uid, change)| self.begin(&round, uid, change));
             batches.extend((!batch.is_empty()).then_some(batch));
         }
-        batches
+        (batches, is_full)
     }
 
     pub fn written(&mut self, gateway: &Gateway, uid: &str, outcome: Result<(), ClusterError>) {
@@ -133,63 +148,60 @@ impl Planner {
     fn is_worth_keeping(&mut self, round: &Round, pod: &Arc<Pod>, node: &str) -> bool {
         let Some(tracked) = self.pods.get_mut(pod.metadata.uid.as_str()) else { return false };
         let (at, idle_at) = *tracked.nominated_at.get_or_insert((round.now, round.idle));
-        let mut ledger = round.gateway.ledger.write();
-        if is_placed(&ledger, pod) {
+        if is_placed(&round.gateway.ledger.read(), pod) {
             return true;
         }
         let Some(applicant) = super::applicant(round.gateway, &round.roster, pod) else { return false };
+        let mut ledger = round.gateway.ledger.write();
         round.idle - idle_at < UNUSED_AFTER
             && round.now - at < LONGEST
-            && ledger.scheduler_objection(&applicant, node).is_none()
+            && ledger.may_nominate(&applicant, node)
             && ledger.plan_on(&applicant, node, round.now + PLAN_LIFETIME).is_ok()
     }
 
     /// None leaves the pod to Volcano's full path; an empty batch keeps it held.
-    fn plan(&mut self, round: &Round, pod: &Arc<Pod>, gangs_seen: &mut HashSet<Text>) -> Option<Batch> {
-        let uid = pod.metadata.uid.as_str();
-        let waited = round.now - self.pods.get(uid)?.first_seen;
-        let applicant = self.candidate(round, &round.gateway.ledger.read(), pod)?;
+    fn plan(&mut self, round: &Round, pod: &Arc<Pod>) -> Option<Batch> {
+        let waited = round.now - self.pods.get(pod.metadata.uid.as_str())?.first_seen;
+        let applicant = self.candidate(round, pod)?;
 
-        let mut ledger = round.gateway.ledger.write();
+        let ledger = round.gateway.ledger.read();
         let group = ledger.group_of(&applicant.facts);
         let is_incomplete = group.is_some_and(|group| group.members.len() < group.min_member);
         if (is_incomplete && waited < HOLD_LIMIT)
             || group.is_some_and(|group| group.min_member == 0 && waited < GROUP_LAG)
         {
-            self.look_again(uid, Some(round.now + RETRY));
             return Some(Vec::new());
         }
-        let mut applicants = match group {
-            Some(group) if is_incomplete || group.has_topology => return None,
-            Some(group) if group.min_member > 1 => {
-                // The first member to come up this round has already tried for all.
-                gangs_seen.insert(applicant.facts.group.clone()?).then_some(())?;
-                let unplanned = group.members.iter().filter_map(|member| ledger.pending_pod(&member.uid));
-                let unplanned = unplanned.filter(|member| {
-                    round.roster.is_gated(member) && our_nomination(member).is_none() && !is_placed(&ledger, member)
-                });
-                let is_idle = |member: &&Arc<Pod>| {
-                    self.pods.get(member.metadata.uid.as_str()).is_none_or(|tracked| tracked.next_look.is_some())
-                };
-                unplanned
-                    .filter(is_idle)
-                    .map(|member| self.candidate(round, &ledger, member))
-                    .collect::<Option<Vec<_>>>()?
-            }
-            _ => vec![applicant],
+        if is_incomplete || group.is_some_and(|group| group.has_topology) {
+            return None;
+        }
+        let Some((gang, name)) = group.filter(|group| group.min_member > 1).zip(applicant.facts.group.clone()) else {
+            drop(ledger);
+            return plan_together(round, &[applicant]);
         };
-        applicants.sort_by(|a, b| a.facts.name.cmp(&b.facts.name));
-        let nodes = ledger.plan_all(&applicants, round.now + PLAN_LIFETIME)?;
-        Some(
-            applicants
-                .into_iter()
-                .zip(nodes)
-                .map(|(applicant, node)| (applicant.facts.uid.clone(), Change::Nominate(node)))
-                .collect(),
-        )
+        if self.resting_gangs.contains_key(&name) {
+            return None;
+        }
+        let is_unplanned = |member: &&Arc<Pod>| {
+            let tracked = self.pods.get(member.metadata.uid.as_str());
+            tracked.is_none_or(|tracked| tracked.next_look.is_some())
+                && our_nomination(member).is_none()
+                && !is_placed(&ledger, member)
+        };
+        let members = gang.members.iter().filter_map(|member| ledger.pending_pod(&member.uid));
+        let mut members: Vec<Arc<Pod>> = members.filter(is_unplanned).cloned().collect();
+        drop(ledger);
+
+        let begun = Instant::now();
+        members.retain(|member| round.roster.is_gated(member));
+        members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let applicants: Option<Vec<Applicant>> = members.iter().map(|member| self.candidate(round, member)).collect();
+        let batch = applicants.and_then(|applicants| plan_together(round, &applicants));
+        self.resting_gangs.extend(batch.is_none().then(|| (name, rest_after(begun))));
+        batch
     }
 
-    fn candidate(&self, round: &Round, ledger: &Ledger, pod: &Arc<Pod>) -> Option<Applicant> {
+    fn candidate(&self, round: &Round, pod: &Arc<Pod>) -> Option<Applicant> {
         let uid = pod.metadata.uid.as_str();
         // A pod that waits for its queue, not for a node, is never asked about, and so is tried only once.
         let is_rested = |tracked: &Tracked| {
@@ -201,7 +213,7 @@ impl Planner {
         let is_free = pod.status.nominated_node_name.is_empty()
             && pod.metadata.deletion_timestamp.is_none()
             && pod.spec.scheduling_gates.len() == usize::from(is_held(pod))
-            && !is_placed(ledger, pod)
+            && !is_placed(&round.gateway.ledger.read(), pod)
             && self.pods.get(uid).is_none_or(is_rested);
         is_free.then(|| super::applicant(round.gateway, &round.roster, pod)).flatten()
     }
@@ -221,6 +233,27 @@ impl Planner {
             tracked.next_look = at;
         }
     }
+}
+
+/// Plans all of the pods or none. The ledger is free between one pod and the next.
+fn plan_together(round: &Round, applicants: &[Applicant]) -> Option<Batch> {
+    let (ledger, begun) = (&round.gateway.ledger, Instant::now());
+    let plan = |applicant: &Applicant| {
+        let node = ledger.read().node_to_nominate(applicant).filter(|_| begun.elapsed() < GANG_TIME)?.clone();
+        ledger.write().plan_on(applicant, &node, round.now + PLAN_LIFETIME).ok()?;
+        Some((applicant.facts.uid.clone(), Change::Nominate(node)))
+    };
+    let batch: Batch = applicants.iter().map_while(plan).collect();
+    if batch.len() < applicants.len() {
+        batch.iter().for_each(|(uid, _)| ledger.write().drop_soft_at(uid, Stage::Planned));
+        return None;
+    }
+    Some(batch)
+}
+
+/// Soon enough to renew a plan, however long the look took.
+fn rest_after(begun: Instant) -> Instant {
+    Instant::now() + (begun.elapsed() * REST_FACTOR).clamp(RECHECK, PLAN_LIFETIME / 2)
 }
 
 fn is_placed(ledger: &Ledger, pod: &Pod) -> bool {

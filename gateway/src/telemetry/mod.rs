@@ -27,7 +27,7 @@ pub fn start(level: &str) -> anyhow::Result<Telemetry> {
         format!("error,kube_client=off,opentelemetry=off,extender_gateway={wanted}")
     };
     let filter = EnvFilter::try_new(&directives).map_err(|error| anyhow::anyhow!("{LOG_VARIABLE}: {error}"))?;
-    let logs = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let logs = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let logs = if std::io::stderr().is_terminal() { logs.boxed() } else { logs.json().flatten_event(true).boxed() };
 
     let provider = traces::provider()?;

@@ -11,8 +11,10 @@ use skim::{JsonError, Result, Skim};
 /// A pod that a scheduler asks about is unbound, whatever its copy says: Volcano leaves the node
 /// name of a discarded placement behind.
 fn read_pod(json: &[u8]) -> Result<Pod> {
-    let pod: Option<Pod> = serde_json::from_slice(json).map_err(|source| JsonError::Value { at: 0, source })?;
-    let mut pod = pod.ok_or(JsonError::Missing("the pod"))?;
+    if json == b"null" {
+        return Err(JsonError::Missing("the pod"));
+    }
+    let mut pod = Pod::from_json(json).map_err(|source| JsonError::Value { at: 0, source })?;
     pod.spec.node_name.clear();
     Ok(pod)
 }

@@ -140,7 +140,7 @@ async fn finished_and_pending_pods_hold_nothing_whatever_they_claim() {
 
 #[tokio::test]
 async fn a_node_with_no_device_object_takes_only_whole_card_vendor_requests() {
-    let rig = Rig::start(json!({}), vec![machine(NODE, 2).node()]).await;
+    let rig = Rig::start(json!({}), vec![machine(NODE, 2).offers(NVIDIA, 2).bare_node()]).await;
     for job in [pod("share").gib(1), pod("whole").asks(GPU, 100), pod("nic").asks(RDMA, 100)].map(created) {
         assert_mentions(&rig.filter(&job, &[NODE]).await.unresolvable[NODE], &["Device"]);
         assert_mentions(rig.bind(&job, NODE).await.unwrap_err(), &["Device"]);

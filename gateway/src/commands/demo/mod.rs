@@ -11,7 +11,7 @@ use super::{
     serve::{Running, stop_signal},
     table,
 };
-use crate::{cluster::manifests, http_client, views};
+use crate::{cli::output, cluster::manifests, http_client, views};
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -50,14 +50,14 @@ impl Demo {
             url: format!("http://{}", running.address),
             nodes,
         };
-        println!("A sample cluster: a100-1 has 8 cards and 4 RDMA NICs; l4-1 and l4-2 have 2 cards each.\n");
+        output("A sample cluster: a100-1 has 8 cards and 4 RDMA NICs; l4-1 and l4-2 have 2 cards each.")?;
         scheduler.schedule_all(&pods).await?;
 
         if self.serve {
-            println!(
+            output(&format!(
                 "\nServing at {}/ until Ctrl-C. Try `extender-gateway inspect` and `extender-gateway explain default/pretrain`.",
                 scheduler.url
-            );
+            ))?;
             stop_signal()?.await;
         }
         drop(scheduler);
@@ -93,8 +93,7 @@ impl Scheduler {
                 devices,
             ]);
         }
-        println!("{}{refusals}", table(["POD", "THROUGH", "ASKS", "NODE", "DEVICES"], rows));
-        Ok(())
+        output(&format!("\n{}{refusals}", table(["POD", "THROUGH", "ASKS", "NODE", "DEVICES"], rows)))
     }
 
     async fn as_volcano(&self, pod: &Value) -> anyhow::Result<Placement> {

@@ -1,6 +1,7 @@
 //! Volcano's extender verbs. Every answer is sent with HTTP 200: on any other status Volcano
 //! crashes (prioritize), binds anyway (bindTask) or prints its URL, credential included.
 
+mod evictees;
 mod request;
 
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use extenders::ledger::{Evictor, PodFacts, SessionTask};
 use gateway_config::{Protocol, Verb};
 pub use request::TaskStatus;
-use request::{JobRequest, TaskRequest};
+use request::{JobRequest, Task, TaskRequest};
 use serde_json::json;
 
 use super::{
@@ -117,24 +118,26 @@ fn rejection(status_is_text: bool, code: i64, why: &str) -> Vec<u8> {
 }
 
 async fn victims(call: &Call<'_>, verb: Verb, request: &TaskRequest<'_>) -> Vec<u8> {
+    let candidates = evictees::open_to_eviction(call, verb, &request.evictees);
     // One node a call is the rule, but nothing in the protocol promises it.
     let mut evictions: Vec<Eviction> = Vec::new();
-    for evictee in &request.evictees {
+    for evictee in &candidates {
         let victim = Victim { uid: evictee.uid.into(), pod_json: Some(evictee.pod) };
         match evictions.iter_mut().find(|eviction| eviction.node == evictee.node_name) {
             Some(eviction) => eviction.victims.push(victim),
             None => evictions.push(Eviction { node: evictee.node_name, victims: vec![victim] }),
         }
     }
-    let Some(allowed) = dispatch::victims(call, verb, evictions, Evictor::UntilTotalsFit).await else {
-        return br#"{"status":0}"#.into();
+    let allowed = dispatch::victims(call, verb, evictions, Evictor::UntilTotalsFit).await;
+    let is_allowed = |evictee: &&Task| match &allowed {
+        Some(allowed) => allowed.iter().flat_map(|it| &it.victims).any(|victim| &*victim.uid == evictee.uid),
+        // PR 2683 goes by the list even when the status abstains.
+        None => !request.task.has_role,
     };
-    let is_allowed =
-        |uid: &str| allowed.iter().flat_map(|eviction| &eviction.victims).any(|victim| &*victim.uid == uid);
-    // Volcano may evict the objects that it decodes from us, so they go back untouched.
-    let victims = request.evictees.iter().filter(|evictee| is_allowed(evictee.uid));
+    let open = if allowed.is_some() { r#"{"status":1,"victims":["# } else { r#"{"status":0,"victims":["# };
     let mut out = Vec::new();
-    write_list(&mut out, r#"{"status":1,"victims":["#, victims, "]}", |out, evictee| {
+    // Volcano may evict the objects that it decodes from us, so they go back untouched.
+    write_list(&mut out, open, request.evictees.iter().filter(is_allowed), "]}", |out, evictee| {
         out.extend_from_slice(evictee.json)
     });
     out
