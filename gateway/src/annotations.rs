@@ -4,14 +4,19 @@ pub use extenders::objects::keys::{MANAGED, NOMINATED};
 
 /// On a pod or Reservation: changed only to move its resource version on.
 pub const TOUCHED: &str = "extender-gateway.io/touched";
+/// A pod condition that does the work of `TOUCHED` where that cannot be written.
+pub const FENCED: &str = "extender-gateway.io/Fenced";
 /// A scheduling gate that keeps a new pod from Volcano until it is nominated.
 pub const NOMINATION_GATE: &str = "extender-gateway.io/nomination";
 /// On a node: the comma-separated resources whose amounts we publish.
 pub const PUBLISHED: &str = "extender-gateway.io/published";
 /// On the Lease: where the leader takes calls.
 pub const LEADER_URL: &str = "extender-gateway.io/url";
-/// On a released Lease: nothing is in flight, and a pod watch at this version has seen every bind.
+/// On a released Lease: its holder has stopped deciding. If the value is a version, nothing is in
+/// flight, and a pod watch that has reached it has seen every bind.
 pub const SETTLED_AT: &str = "extender-gateway.io/settled-at";
+/// On a released Lease: the placements that Volcano has made and not yet bound, as JSON.
+pub const HANDOVER: &str = "extender-gateway.io/handover";
 
 /// A value for `TOUCHED` that differs from the last.
 pub fn touch_value() -> String {

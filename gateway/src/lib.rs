@@ -8,6 +8,7 @@
 
 mod admission;
 mod annotations;
+mod causes;
 mod cli;
 mod cluster;
 mod commands;

@@ -147,8 +147,8 @@ impl Registration {
 
     /// The API server takes up a configuration a moment after storing it; a dry run shows when.
     async fn probe(&self) -> Result<(), ClusterError> {
-        let path = ApiPath::pod(self.api.client.default_namespace(), PROBE_POD, Some("binding"))?
-            .with_query(&[("dryRun", "All")]);
+        let path =
+            ApiPath::pod(self.api.default_namespace(), PROBE_POD, Some("binding"))?.with_query(&[("dryRun", "All")]);
         let binding = json!({
             "apiVersion": "v1", "kind": "Binding", "target": {"kind": "Node", "name": "none"},
             "metadata": {"name": PROBE_POD, "annotations": {MANAGED: "true"}},

@@ -4,11 +4,19 @@ pub mod kubernetes;
 pub mod manifests;
 pub mod memory;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use extenders::objects::{Pod, Text};
+use extenders::{
+    allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
+    objects::{Pod, Text},
+};
 use futures::future::BoxFuture;
+
+use crate::annotations::{TOUCHED, touch_value};
+
+/// The API server gives up on a write 34 s after it arrives, whatever its caller asked for.
+pub const WRITE_LIFETIME: Duration = Duration::from_secs(35);
 
 #[derive(Clone, Debug)]
 pub struct PodRef {
@@ -34,6 +42,9 @@ pub enum ClusterError {
     /// The object has changed since the version that the write was based on.
     #[error("{0}")]
     Conflict(String),
+    /// The version that a list or a watch was to go on from is too old.
+    #[error("{0}")]
+    Expired(String),
     #[error("{0}")]
     Refused(String),
     /// A write may or may not have happened.
@@ -50,6 +61,12 @@ pub trait Cluster: Send + Sync {
 
     fn annotate<'a>(&'a self, pod: &'a Pod, annotations: &'a Annotations) -> Reply<'a, Arc<Pod>>;
 
+    /// Moves an unbound pod's resource version on, so that every Binding we let through for it fails,
+    /// and removes any allocation that was recorded ahead of one.
+    fn fence<'a>(&'a self, pod: &'a Pod) -> Reply<'a, Arc<Pod>> {
+        Box::pin(async move { self.annotate(pod, &fence_annotations(Some(touch_value()))).await })
+    }
+
     /// Sets the node and the annotations in one step.
     fn bind<'a>(&'a self, pod: &'a Pod, node: &'a str, annotations: &'a Annotations) -> Reply<'a, ()>;
 
@@ -63,6 +80,10 @@ pub trait Cluster: Send + Sync {
 
     /// Offers a caller's copy of a pod, which only a cluster with no other source of pods accepts.
     fn introduce(&self, _pod: &Arc<Pod>, _json: &[u8]) {}
+}
+
+fn fence_annotations(touched: Option<String>) -> Annotations {
+    vec![(TOUCHED, touched), (DEVICE_ALLOCATED, None), (RESERVATION_ALLOCATED, None)]
 }
 
 impl PodRef {
@@ -84,6 +105,15 @@ impl fmt::Display for PodRef {
 }
 
 impl ClusterError {
+    pub fn of_status(code: u16, message: String) -> Self {
+        match code {
+            404 => Self::NotFound(message),
+            409 => Self::Conflict(message),
+            410 => Self::Expired(message),
+            _ => Self::Refused(message),
+        }
+    }
+
     /// The write was based on an old view, which the watch is about to correct.
     pub fn is_stale(&self) -> bool {
         matches!(self, Self::Conflict(_) | Self::NotFound(_))

@@ -6,11 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use gateway_config::{Config, Overrides};
 use tokio::{
     net::TcpListener,
+    runtime::Handle,
     signal::unix::{SignalKind, signal},
+    task::spawn_blocking,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -18,7 +20,7 @@ use crate::{
     admission::{Certificates, registration},
     cli::ConfigFile,
     cluster::{
-        kubernetes::{Api, leadership, watch::Watches},
+        kubernetes::{Api, leadership::Candidate, watch::Watches},
         manifests::{self, Manifest},
         memory::MemoryCluster,
     },
@@ -65,10 +67,14 @@ impl Serve {
             let files = self.cluster.iter().map(|file| manifests::read(file)).collect::<Result<Vec<_>, _>>()?;
             Running::in_memory(config, files.into_iter().flatten()).await?
         };
-        tokio::spawn(reload::follow(running.gateway.clone(), self.config.file, overrides));
-        stopped.await;
+        let fault = running.gateway.fault.clone();
+        fault.supervise("reload", reload::follow(running.gateway.clone(), self.config.file, overrides));
+        tokio::select! {
+            () = stopped => {}
+            () = fault.raised() => {}
+        }
         running.stop().await;
-        Ok(())
+        fault.get().map_or(Ok(()), |what| Err(anyhow!("{what}")))
     }
 }
 
@@ -95,27 +101,31 @@ impl Running {
         if let Some(settings) = config.admission {
             let certificates = Certificates::new(registration::host(&settings.endpoint))?;
             running.accept(bind(settings.listen).await?, Some(certificates.server_config()?));
-            tokio::spawn(
+            gateway.fault.supervise(
+                "registration",
                 registration::Registration { gateway: gateway.clone(), api: api.clone(), settings, certificates }
                     .maintain(),
             );
         }
 
-        let watches = Watches::start(&api, &gateway.ledger);
+        let watches = Watches::start(&api, &gateway)?;
         controllers::start(&gateway, &api);
-        tokio::spawn(nominate::run(gateway.clone(), api.clone(), watches.pending_changed.clone()));
+        gateway
+            .fault
+            .supervise("planner", nominate::run(gateway.clone(), api.clone(), watches.pending_changed.clone()));
         let listening = Some(running.address.ip()).filter(|ip| !ip.is_unspecified());
         let ip = config.advertise_address.or(listening).unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
         let url = format!("http://{}", SocketAddr::new(ip, running.address.port()));
-        let (stop, tasks) = &running.leadership;
-        tasks.spawn(leadership::contend(gateway, api, watches, url, stop.clone())?);
+        let (stop, workers) = (running.leadership.0.clone(), Handle::current());
+        let election = spawn_blocking(|| Candidate { gateway, api, watches }.contend(url, stop, workers));
+        running.until_stopped("election", &running.leadership.1, async { election.await? });
         Ok(running)
     }
 
     async fn listen(gateway: Arc<Gateway>) -> anyhow::Result<Self> {
         let socket = bind(gateway.roster().config.listen).await?;
         let address = socket.local_addr()?;
-        tokio::spawn(controllers::expire(gateway.clone()));
+        gateway.fault.supervise("expiry", controllers::expire(gateway.clone()));
         let running = Self {
             server: Server::new(gateway.clone())?,
             gateway,
@@ -130,7 +140,20 @@ impl Running {
 
     fn accept(&self, socket: TcpListener, tls: Option<rustls::ServerConfig>) {
         let (stop, tasks) = &self.listeners;
-        tasks.spawn(server::serve(self.server.clone(), socket, tls, stop.clone()));
+        let listener = tokio::spawn(server::serve(self.server.clone(), socket, tls, stop.clone()));
+        self.until_stopped("listener", tasks, async { Ok(listener.await?) });
+    }
+
+    fn until_stopped(
+        &self,
+        name: &'static str,
+        tasks: &TaskTracker,
+        task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
+    ) {
+        let fault = self.gateway.fault.clone();
+        tasks.spawn(
+            async move { task.await.unwrap_or_else(|error| fault.raise(format!("the {name} failed: {error:#}"))) },
+        );
     }
 
     pub async fn stop(self) {

@@ -1,14 +1,22 @@
 //! Publishes device totals on Nodes where nothing else does. Volcano never asks us about a node
 //! whose allocatable lacks a name that the pod requests.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use extenders::{inventory::Inventory, objects::Node};
+use extenders::{
+    objects::{Node, Text},
+    quantity::Quantity,
+};
+use foldhash::HashMap;
 use gateway_config::Config;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use super::{next_round, write_all};
+use super::{next_round, writes::Writes};
 use crate::{
     annotations::PUBLISHED,
     cluster::{
@@ -18,37 +26,59 @@ use crate::{
     gateway::Gateway,
 };
 
+/// A Device is often gone for a moment, as when its agent restarts. Meanwhile our totals are what
+/// shows that the node's cards are not the vendor plugin's to hand out.
+const WITHDRAW_AFTER: Duration = Duration::from_secs(300);
+
+type Totals = Vec<(&'static str, Quantity)>;
+
 pub async fn publish(gateway: Arc<Gateway>, api: Api) {
+    let mut writes = Writes::to("publish a node's allocatable devices");
     let mut done_for = None;
+    let mut withdraw_at: HashMap<Text, Instant> = HashMap::default();
     loop {
         next_round(&gateway).await;
-        let roster = gateway.roster();
+        let (roster, now) = (gateway.roster(), Instant::now());
         let state = (gateway.ledger.read().inventory_changes(), roster.hosting.clone());
-        if !roster.config.publish_allocatable || done_for.as_ref() == Some(&state) {
+        let is_done = done_for.as_ref() == Some(&state) && withdraw_at.values().all(|at| now < *at);
+        if !roster.config.publish_allocatable || is_done {
             continue;
         }
-        let nodes: Vec<_> = {
+        let nodes: Vec<(Arc<Node>, Totals)> = {
             let ledger = gateway.ledger.read();
-            ledger.nodes().map(|node| (node.clone(), ledger.inventory(&node.metadata.name).cloned())).collect()
+            ledger.nodes().map(|node| (node.clone(), ledger.allocatable(&node.metadata.name))).collect()
         };
-        let writes = nodes.iter().filter_map(|(node, inventory)| {
-            Some(write(&api, node, patch(&roster.config, node, inventory.as_deref())?))
+        let lacking = nodes.iter().filter(|(node, totals)| lost_names(&roster.config, node, totals).next().is_some());
+        let deadline = |name: &Text| (name.clone(), withdraw_at.get(name).copied().unwrap_or(now + WITHDRAW_AFTER));
+        withdraw_at = lacking.map(|(node, _)| deadline(&node.metadata.name)).collect();
+
+        let patches = nodes.iter().filter_map(|(node, totals)| {
+            let is_patient = withdraw_at.get(&node.metadata.name).is_some_and(|at| now < *at);
+            Some((node.metadata.name.clone(), write(&api, node, patch(&roster.config, node, totals, is_patient)?)))
         });
-        done_for = write_all("publish a node's allocatable devices", writes.collect()).await.then_some(state);
+        done_for = writes.run(patches.collect()).await.then_some(state);
     }
+}
+
+fn published(node: &Node) -> impl Iterator<Item = &str> {
+    node.metadata.annotation(PUBLISHED).into_iter().flat_map(|names| names.split(','))
+}
+
+/// The names that we publish and still host, and for which the node no longer has devices.
+fn lost_names<'a>(config: &Config, node: &'a Node, totals: &Totals) -> impl Iterator<Item = &'a str> {
+    published(node).filter(|name| config.hosts(name) && totals.iter().all(|(total, _)| total != name))
 }
 
 async fn write(api: &Api, node: &Node, patch: Value) -> Result<(), ClusterError> {
     api.merge::<IgnoredAny>(&ApiPath::core(&["nodes", &node.metadata.name, "status"])?, &patch).await.map(drop)
 }
 
-fn patch(config: &Config, node: &Node, inventory: Option<&Inventory>) -> Option<Value> {
-    let was_ours: BTreeSet<&str> =
-        node.metadata.annotation(PUBLISHED).into_iter().flat_map(|names| names.split(',')).collect();
+fn patch(config: &Config, node: &Node, totals: &Totals, keeps_lost: bool) -> Option<Value> {
+    let was_ours: BTreeSet<&str> = published(node).collect();
     let current = |name: &str| node.status.allocatable.get(name).and_then(|amount| amount.value().ok());
-    let mut ours = BTreeSet::new();
+    let mut ours: BTreeSet<&str> = lost_names(config, node, totals).filter(|_| keeps_lost).collect();
     let mut changes = Map::new();
-    for (name, amount) in inventory.map(|it| it.allocatable(&Default::default())).unwrap_or_default() {
+    for &(name, ref amount) in totals {
         // A kubelet that registers again sets every extended resource to zero.
         if config.hosts(name) && (was_ours.contains(name) || current(name).unwrap_or(0) == 0) {
             ours.insert(name);

@@ -4,29 +4,28 @@
 mod allocatable;
 mod pending;
 pub mod reservations;
+mod writes;
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{ClusterError, kubernetes::Api},
+    cluster::kubernetes::Api,
     dispatch::commit::settle_due,
-    gateway::Gateway,
+    gateway::{Gateway, Term},
 };
 
 const ROUND: Duration = Duration::from_millis(250);
-const PARALLEL_WRITES: usize = 16;
 
 pub fn start(gateway: &Arc<Gateway>, api: &Api) {
-    tokio::spawn(allocatable::publish(gateway.clone(), api.clone()));
-    tokio::spawn(pending::mark(gateway.clone()));
-    tokio::spawn(pending::wake(gateway.clone()));
-    tokio::spawn(reservations::manage(gateway.clone(), api.clone()));
+    gateway.fault.supervise("allocatable", allocatable::publish(gateway.clone(), api.clone()));
+    gateway.fault.supervise("marking", pending::mark(gateway.clone()));
+    gateway.fault.supervise("waking", pending::wake(gateway.clone()));
+    gateway.fault.supervise("Reservation", reservations::manage(gateway.clone(), api.clone()));
 }
 
 /// Expires what is held only for a time. It runs on every replica and for every kind of cluster.
@@ -42,20 +41,11 @@ pub async fn expire(gateway: Arc<Gateway>) {
 }
 
 /// Waits for the next round in which this replica may write.
-async fn next_round(gateway: &Gateway) {
-    sleep(ROUND).await;
-    while gateway.authority().is_err() {
+async fn next_round(gateway: &Gateway) -> Term {
+    loop {
         sleep(ROUND).await;
+        if let Ok(term) = gateway.authority() {
+            return term;
+        }
     }
-}
-
-/// Whether all of the writes went through. After a real failure it pauses, so as not to flood.
-async fn write_all<F: Future<Output = Result<(), ClusterError>>>(what: &str, writes: Vec<F>) -> bool {
-    let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(PARALLEL_WRITES).collect().await;
-    let errors: Vec<ClusterError> = outcomes.into_iter().filter_map(Result::err).collect();
-    if let Some(error) = errors.iter().find(|error| !error.is_stale()) {
-        tracing::warn!(%error, "could not {what}; will try again");
-        sleep(ROUND * 8).await;
-    }
-    errors.is_empty()
 }

@@ -1,10 +1,16 @@
 //! Two small writes to pending pods.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use extenders::ledger::Applicant;
+use extenders::{
+    ledger::Applicant,
+    objects::{Pod, Text},
+};
 
-use super::{next_round, write_all};
+use super::{next_round, writes::Writes};
 use crate::{
     annotations::{MANAGED, TOUCHED, touch_value},
     cluster::ClusterError,
@@ -14,31 +20,34 @@ use crate::{
 
 /// One freed card must not send a whole queue back to the scheduler at once.
 const WAKES_PER_ROUND: usize = 16;
-const CHECKS_PER_ROUND: usize = 256;
+const CHECKING_PER_ROUND: Duration = Duration::from_millis(25);
 
 /// Marks the pods that were created before the gate, or before their resource was managed.
 pub async fn mark(gateway: Arc<Gateway>) {
+    let mut writes = Writes::to("mark a pending pod");
     loop {
         next_round(&gateway).await;
         let roster = gateway.roster();
         if roster.config.admission.is_none() {
             continue;
         }
-        let writes = {
-            let ledger = gateway.ledger.read();
-            let unmarked =
-                ledger.pending_pods().filter(|pod| pod.metadata.annotation(MANAGED).is_none() && roster.is_gated(pod));
-            unmarked.map(|pod| annotate(&gateway, pod.metadata.uid.as_str().into(), MANAGED, "true".into())).collect()
-        };
-        write_all("mark a pending pod", writes).await;
+        let is_unmarked = |pod: &&Arc<Pod>| pod.metadata.annotation(MANAGED).is_none();
+        let unmarked: Vec<Arc<Pod>> = gateway.ledger.read().pending_pods().filter(is_unmarked).cloned().collect();
+        let uids = unmarked.iter().filter(|pod| roster.is_gated(pod)).map(|pod| &pod.metadata.uid);
+        writes.run(uids.map(|uid| (uid.clone(), annotate(&gateway, uid, MANAGED, "true".into()))).collect()).await;
     }
 }
 
 /// kube-scheduler retries a pod that we refused on the next cluster event, which may come before we
 /// have seen the room open, or not for five minutes. Changing the pod is such an event.
 pub async fn wake(gateway: Arc<Gateway>) {
+    let mut writes = Writes::to("wake a waiting pod");
+    let mut last_term = None;
     loop {
-        next_round(&gateway).await;
+        let term = next_round(&gateway).await;
+        if last_term.replace(term) != Some(term) {
+            park_inherited(&gateway);
+        }
         let is_due = |parked: &Parked| parked.retry_at.is_some_and(|at| Instant::now() >= at);
         let mut parked = gateway.notes.parked();
         let openings = {
@@ -47,36 +56,47 @@ pub async fn wake(gateway: Arc<Gateway>) {
             parked.retain(|(uid, _)| ledger.pending_pod(uid).is_some());
             ledger.openings()
         };
-        parked.retain(|(_, parked)| parked.openings != openings || is_due(parked));
+        parked.retain(|(uid, parked)| (parked.openings != openings || is_due(parked)) && !writes.is_resting(uid));
         parked.sort_by_key(|(_, parked)| parked.openings);
 
-        let mut writes = Vec::new();
-        for (uid, parked) in parked.into_iter().take(CHECKS_PER_ROUND) {
-            if writes.len() == WAKES_PER_ROUND {
+        let (mut wakes, begun) = (Vec::new(), Instant::now());
+        for (uid, parked) in parked {
+            if wakes.len() == WAKES_PER_ROUND || begun.elapsed() > CHECKING_PER_ROUND {
                 break;
             }
-            let wakes = is_due(&parked) || has_room(&gateway, &uid);
-            gateway.notes.set_parked(&uid, (!wakes).then_some(Parked { openings, ..parked }));
-            let gateway = &gateway;
-            writes.extend(wakes.then_some(async move {
-                let touched = annotate(gateway, uid.clone(), TOUCHED, touch_value()).await;
+            let is_woken = is_due(&parked) || has_room(&gateway, &uid);
+            gateway.notes.set_parked(&uid, (!is_woken).then_some(Parked { openings, ..parked }));
+            let (gateway, key) = (&gateway, Text::from(&*uid));
+            let touch = async move {
+                let touched = annotate(gateway, &uid, TOUCHED, touch_value()).await;
                 touched.inspect_err(|_| gateway.notes.set_parked(&uid, Some(parked)))
-            }));
+            };
+            wakes.extend(is_woken.then_some((key, touch)));
         }
-        write_all("wake a waiting pod", writes).await;
+        writes.run(wakes).await;
+    }
+}
+
+/// A new leader does not know which pods the last one refused, so it takes all to be waiting for room.
+fn park_inherited(gateway: &Gateway) {
+    let (roster, ledger) = (gateway.roster(), gateway.ledger.read());
+    let is_volcanos =
+        |pod: &Pod| roster.config.volcano.scheduler_names.iter().any(|name| *name == pod.spec.scheduler_name);
+    for pod in ledger.pending_pods().filter(|pod| !is_volcanos(pod) && roster.is_gated(pod)) {
+        gateway.notes.park_unless_known(&pod.metadata.uid);
     }
 }
 
 fn has_room(gateway: &Gateway, uid: &str) -> bool {
-    let ledger = gateway.ledger.read();
-    let applicant = ledger.pending_pod(uid).and_then(|pod| Applicant::new(pod.clone(), ledger.hosting()).ok());
-    applicant.is_some_and(|applicant| applicant.request.is_some() && ledger.best_node(&applicant).is_some())
+    let pod = gateway.ledger.read().pending_pod(uid).cloned();
+    let applicant = pod.and_then(|pod| Applicant::new(pod, &gateway.roster().hosting).ok());
+    applicant.is_some_and(|applicant| applicant.request.is_some() && gateway.ledger.read().fits_somewhere(&applicant))
 }
 
 /// Leaves alone a pod that is being committed, since any change would fail its Binding.
-async fn annotate(gateway: &Gateway, uid: Arc<str>, key: &'static str, value: String) -> Result<(), ClusterError> {
-    let turn = gateway.turns.take(&uid).await;
-    let Some(pod) = gateway.ledger.read().pending_pod(&uid).filter(|_| turn.is_none()).cloned() else { return Ok(()) };
+async fn annotate(gateway: &Gateway, uid: &str, key: &'static str, value: String) -> Result<(), ClusterError> {
+    let turn = gateway.turns.take(uid).await;
+    let Some(pod) = gateway.ledger.read().pending_pod(uid).filter(|_| turn.is_none()).cloned() else { return Ok(()) };
     let pod = gateway.cluster.annotate(&pod, &vec![(key, Some(value))]).await?;
     gateway.ledger.write().refresh_pod(pod);
     Ok(())

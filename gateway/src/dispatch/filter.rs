@@ -9,6 +9,8 @@ use super::{Call, Denial, NodeRef, Outlook, Seat, Verdict};
 use crate::annotations::MANAGED;
 
 pub async fn filter(call: &Call<'_>) -> Vec<Verdict> {
+    // Counted first, so that a card freed while a remote is answering still wakes the pod.
+    let openings = call.gateway.ledger.read().openings();
     let verdicts = match admitted_panel(call) {
         Ok(panel) if panel.is_empty() => return vec![None; call.nodes.len()],
         Ok(panel) => {
@@ -24,9 +26,14 @@ pub async fn filter(call: &Call<'_>) -> Vec<Verdict> {
         Err(denial) => vec![Some(denial); call.nodes.len()],
     };
     call.gateway.metrics.nodes_refused(&verdicts);
-    let openings = call.gateway.ledger.read().openings();
     call.gateway.notes.record_filter(call, &verdicts, openings);
-    verdicts
+    // An offer that was recorded after a handover began is not handed over, and its Binding would be refused.
+    match call.gateway.authority() {
+        Err(outage) if call.caller == Protocol::Volcano && call.roster.is_gated(&call.applicant.pod) => {
+            verdicts.into_iter().map(|verdict| verdict.or_else(|| Some(outage.clone()))).collect()
+        }
+        _ => verdicts,
+    }
 }
 
 /// What `filter` would say, with nothing reserved or remembered.

@@ -28,8 +28,11 @@ pub struct Notes {
 
 struct Note {
     updated: Instant,
+    was_asked: bool,
     /// Hashes of the nodes on which we told Volcano that the pod fits.
     offered: HashSet<u64>,
+    /// Until then the last leader's offers stand, whose nodes we do not know.
+    inherited_offer_ends: Instant,
     refusals: Vec<(Text, Arc<Denial>)>,
     refusals_end: Instant,
     last_denial: Verdict,
@@ -73,8 +76,25 @@ impl Notes {
         self.edit(uid, |note| note.offered.insert(self.hasher.hash_one(node)));
     }
 
+    pub fn inherit_offer(&self, uid: &Arc<str>, until: Instant) {
+        self.edit(uid, |note| note.inherited_offer_ends = until);
+    }
+
     pub fn was_offered(&self, uid: &str, node: &str) -> bool {
-        self.notes.lock().get(uid).is_some_and(|note| note.offered.contains(&self.hasher.hash_one(node)))
+        let stands = |note: &Note| {
+            note.offered.contains(&self.hasher.hash_one(node)) || Instant::now() < note.inherited_offer_ends
+        };
+        self.notes.lock().get(uid).is_some_and(stands)
+    }
+
+    /// The pods that were lately offered a node, the latest first.
+    pub fn offered_within(&self, period: Duration) -> Vec<Arc<str>> {
+        let (notes, now) = (self.notes.lock(), Instant::now());
+        let is_offered =
+            |note: &Note| now < note.inherited_offer_ends || (!note.offered.is_empty() && now < note.updated + period);
+        let mut offered: Vec<_> = notes.iter().filter(|(_, note)| is_offered(note)).collect();
+        offered.sort_by_key(|(_, note)| now - note.updated);
+        offered.into_iter().map(|(uid, _)| uid.clone()).collect()
     }
 
     /// Remembers a refused commit, and says whether it is time to write another event about the pod.
@@ -105,7 +125,7 @@ impl Notes {
     }
 
     pub fn last_asked(&self, uid: &str) -> Option<Instant> {
-        self.notes.lock().get(uid).map(|note| note.updated)
+        self.notes.lock().get(uid).filter(|note| note.was_asked).map(|note| note.updated)
     }
 
     pub fn last_denial(&self, uid: &str) -> Verdict {
@@ -114,6 +134,11 @@ impl Notes {
 
     pub fn parked(&self) -> Vec<(Arc<str>, Parked)> {
         self.notes.lock().iter().filter_map(|(uid, note)| Some((uid.clone(), note.parked?))).collect()
+    }
+
+    pub fn park_unless_known(&self, uid: &str) {
+        let parked = Some(Parked { openings: 0, retry_at: None });
+        self.notes.lock().entry(uid.into()).or_insert_with(|| Note { parked, ..Note::new(Instant::now()) });
     }
 
     pub fn set_parked(&self, uid: &str, parked: Option<Parked>) {
@@ -133,16 +158,24 @@ impl Notes {
     fn edit<T>(&self, uid: &Arc<str>, change: impl FnOnce(&mut Note) -> T) -> T {
         let now = Instant::now();
         let mut notes = self.notes.lock();
-        let note = notes.entry(uid.clone()).or_insert_with(|| Note {
+        let note = notes.entry(uid.clone()).or_insert_with(|| Note::new(now));
+        (note.updated, note.was_asked) = (now, true);
+        change(note)
+    }
+}
+
+impl Note {
+    fn new(now: Instant) -> Self {
+        Self {
             updated: now,
+            was_asked: false,
             offered: HashSet::default(),
+            inherited_offer_ends: now,
             refusals: Vec::new(),
             refusals_end: now,
             last_denial: None,
             last_reported: None,
             parked: None,
-        });
-        note.updated = now;
-        change(note)
+        }
     }
 }

@@ -11,8 +11,8 @@ use std::{sync::Arc, time::Duration};
 use extenders::{ledger::Applicant, objects::Pod};
 use gateway_config::Verb;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc},
-    task::block_in_place,
+    sync::{Notify, Semaphore},
+    task::{JoinSet, block_in_place},
     time::{sleep, timeout},
 };
 
@@ -46,7 +46,7 @@ pub fn applicant(gateway: &Gateway, roster: &Roster, pod: &Arc<Pod>) -> Option<A
 /// Runs even with nomination off, to withdraw what an earlier config left behind.
 pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) {
     let writer = Arc::new(write::Writer { gateway: gateway.clone(), api, permits: Semaphore::new(PARALLEL_WRITES) });
-    let (report, mut reports) = mpsc::unbounded_channel::<(Arc<str>, _)>();
+    let mut writes = JoinSet::<Vec<(Arc<str>, _)>>::new();
     let mut planner = Planner::default();
     let mut is_behind = false;
     loop {
@@ -54,8 +54,10 @@ pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) 
             timeout(IDLE, pending_changed.notified()).await.ok();
         }
         sleep(BATCH).await;
-        while let Ok((uid, outcome)) = reports.try_recv() {
-            planner.written(&gateway, &uid, outcome);
+        while let Some(written) = writes.try_join_next() {
+            // Pods whose write has died would stay held for ever.
+            let Ok(outcomes) = written else { return };
+            outcomes.into_iter().for_each(|(uid, outcome)| planner.written(&gateway, &uid, outcome));
         }
         if gateway.authority().is_err() {
             continue;
@@ -63,10 +65,8 @@ pub async fn run(gateway: Arc<Gateway>, api: Api, pending_changed: Arc<Notify>) 
         let batches;
         (batches, is_behind) = block_in_place(|| planner.round(&gateway));
         for batch in batches {
-            let (writer, report) = (writer.clone(), report.clone());
-            tokio::spawn(async move {
-                writer.write(batch).await.into_iter().for_each(|outcome| drop(report.send(outcome)))
-            });
+            let writer = writer.clone();
+            writes.spawn(async move { writer.write(batch).await });
         }
     }
 }

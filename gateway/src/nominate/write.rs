@@ -7,14 +7,14 @@ use extenders::{
     objects::{Pod, Text},
 };
 use futures::future::join_all;
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 use tokio::sync::Semaphore;
 
 use crate::{
     annotations::{NOMINATED, NOMINATION_GATE},
     cluster::{
         ClusterError,
-        kubernetes::{Api, conditional_annotations, pod_path},
+        kubernetes::{Api, conditional_annotations, decode_pod, pod_path},
     },
     gateway::Gateway,
 };
@@ -80,7 +80,7 @@ impl Writer {
         let Some(pod) = self.pending(uid).filter(may_change) else { return Ok(()) };
         let metadata = conditional_annotations(&pod.metadata, &vec![(NOMINATED, node.clone())]);
         let patch = json!({"metadata": metadata, "status": {"nominatedNodeName": node}});
-        let pod = self.api.merge(&pod_path(&pod, Some("status"))?, &patch).await?;
+        let pod = decode_pod(&self.api.merge::<Box<RawValue>>(&pod_path(&pod, Some("status"))?, &patch).await?)?;
         let mut ledger = self.gateway.ledger.write();
         ledger.refresh_pod(pod);
         if node.is_none() {
@@ -94,7 +94,7 @@ impl Writer {
         let _turn = self.gateway.turns.take(uid).await;
         let Some(pod) = self.pending(uid).filter(|pod| is_held(pod)) else { return Ok(()) };
         let patch = json!({"metadata": {"uid": uid}, "spec": {"schedulingGates": [{"$patch": "delete", "name": NOMINATION_GATE}]}});
-        let pod = self.api.merge_strategically(&pod_path(&pod, None)?, &patch).await?;
+        let pod = decode_pod(&self.api.merge_strategically::<Box<RawValue>>(&pod_path(&pod, None)?, &patch).await?)?;
         self.gateway.ledger.write().refresh_pod(pod);
         Ok(())
     }

@@ -10,13 +10,15 @@ use super::{
     endpoint::{Endpoint, PEER_BINDING_PATH},
     respond::{self, Refusal, Response},
 };
-use crate::{gateway::Role, telemetry};
+use crate::{causes::with_causes, gateway::Role, telemetry};
 
 /// Marks a forwarded call, so that it is not forwarded again. For a Binding review its value says
 /// whether the first replica could trust the sender.
 const FORWARDED: &str = "x-extender-gateway-forwarded";
 /// A commit waits out a handover, since refusing it would split a gang.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(3);
+/// The API server waits longer for the gate than a scheduler does for its bind.
+const GATE_PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(25);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(12);
 const TIMEOUT: Duration = Duration::from_millis(4800);
@@ -32,7 +34,12 @@ pub fn is_trusted_review<B>(request: &Request<B>) -> bool {
 /// None when this replica should answer: it leads, or nobody else can and it will say so.
 pub async fn to_leader(server: &Server, request: &Request<Buffered>) -> Result<Option<Response>, Refusal> {
     let gateway = &server.gateway;
-    let give_up = Instant::now() + if request.endpoint.is_commit() { COMMIT_PATIENCE } else { Duration::ZERO };
+    let give_up = Instant::now()
+        + match request.endpoint {
+            Endpoint::BindingReview | Endpoint::PeerBindingReview => GATE_PATIENCE,
+            endpoint if endpoint.is_commit() => COMMIT_PATIENCE,
+            _ => Duration::ZERO,
+        };
     while gateway.authority().is_err() {
         let role = gateway.role.borrow().clone();
         match &role {
@@ -75,7 +82,12 @@ async fn send(server: &Server, leader: &str, request: &Request<Buffered>) -> Opt
     }
 
     let answer = call.body(request.body.bytes.clone()).send().await;
-    let answer = answer.inspect_err(|error| tracing::debug!(leader, %error, "could not forward a call")).ok()?;
+    let report = |error: &reqwest::Error| {
+        if server.forwarding_errors.is_due() {
+            tracing::warn!(leader, error = with_causes(error), "could not forward a call to the leader");
+        }
+    };
+    let answer = answer.inspect_err(report).ok()?;
     let (status, content_type) = (answer.status(), answer.headers().get(header::CONTENT_TYPE).cloned());
     // A scheduler must get 200, so any other answer is replaced by our own refusal.
     if status == StatusCode::MISDIRECTED_REQUEST || (status != StatusCode::OK && request.endpoint.takes_body()) {

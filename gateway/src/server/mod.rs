@@ -31,7 +31,11 @@ use self::{
     endpoint::Endpoint,
     respond::{Refusal, Response},
 };
-use crate::{gateway::Gateway, http_client, telemetry};
+use crate::{
+    gateway::Gateway,
+    http_client,
+    telemetry::{self, Throttle},
+};
 
 /// Longer than any caller waits. It ends requests whose sender has stalled.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -40,6 +44,7 @@ pub struct Server {
     gateway: Arc<Gateway>,
     budget: Budget,
     peers: reqwest::Client,
+    forwarding_errors: Throttle,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +62,12 @@ struct Request<B> {
 
 impl Server {
     pub fn new(gateway: Arc<Gateway>) -> Result<Arc<Self>, reqwest::Error> {
-        Ok(Arc::new(Self { gateway, budget: Budget::default(), peers: http_client::without_roots().build()? }))
+        Ok(Arc::new(Self {
+            gateway,
+            budget: Budget::default(),
+            forwarding_errors: Throttle::default(),
+            peers: http_client::without_roots().build()?,
+        }))
     }
 
     async fn answer(

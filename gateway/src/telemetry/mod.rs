@@ -3,12 +3,14 @@
 mod gauges;
 mod health;
 mod metrics;
+mod throttle;
 mod traces;
 
 use std::io::IsTerminal;
 
 pub use metrics::Metrics;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+pub use throttle::Throttle;
 pub use traces::{extender_span, inject_context, request_span};
 use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 

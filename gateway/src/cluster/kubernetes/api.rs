@@ -1,30 +1,35 @@
 //! JSON calls to the API server, with one timeout and one error type.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use arc_swap::ArcSwap;
+use futures::AsyncBufRead;
 use http::Method;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{cluster::ClusterError, wire::to_json};
+use super::connect::{self, ConnectError};
+use crate::{causes::with_causes, cluster::ClusterError, wire::to_json};
 
-const TIMEOUT: Duration = Duration::from_secs(8);
 pub const MANAGER: &str = "extender-gateway";
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("no Kubernetes cluster is configured; pass --kubeconfig, or --cluster to serve manifests from memory")]
-    NoCluster(#[source] Box<kube::config::InferConfigError>),
-    #[error("cannot use the kubeconfig")]
-    Kubeconfig(#[from] kube::config::KubeconfigError),
-    #[error("cannot set up the Kubernetes client")]
-    Client(#[from] kube::Error),
-}
+const TIMEOUT: Duration = Duration::from_secs(8);
+const RECONNECT_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Api {
-    pub client: kube::Client,
+    link: Arc<Link>,
+    timeout: Duration,
+}
+
+struct Link {
+    kubeconfig: Option<PathBuf>,
+    namespace: String,
+    client: ArcSwap<kube::Client>,
+    made_at: tokio::sync::Mutex<Instant>,
 }
 
 /// A path under the API server whose names have been checked, since callers choose some of them.
@@ -56,26 +61,60 @@ impl ApiPath {
     }
 
     pub fn with_query(self, pairs: &[(&str, &str)]) -> Self {
-        Self(format!(
-            "{}?{}",
-            self.0,
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-        ))
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        Self(format!("{}{}{query}", self.0, if self.0.contains('?') { '&' } else { '?' }))
     }
 }
 
 impl Api {
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self, ConnectError> {
-        let mut config = match kubeconfig {
-            Some(file) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &KubeConfigOptions::default())
-                    .await?
-            }
-            None => kube::Config::infer().await.map_err(|error| ConnectError::NoCluster(error.into()))?,
+        let client = connect::client(kubeconfig).await?;
+        let link = Link {
+            kubeconfig: kubeconfig.map(Into::into),
+            namespace: client.default_namespace().into(),
+            client: ArcSwap::from_pointee(client),
+            made_at: Instant::now().into(),
         };
-        config.connect_timeout = Some(TIMEOUT);
-        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(MANAGER)));
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { link: Arc::new(link), timeout: TIMEOUT })
+    }
+
+    /// A client of the same cluster with connections of its own, which run on the caller's runtime.
+    pub async fn connect_again(&self, timeout: Duration) -> Result<Self, ConnectError> {
+        Ok(Self { timeout, ..Self::connect(self.link.kubeconfig.as_deref()).await? })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.link.namespace
+    }
+
+    /// The answer to a GET as it arrives. Use it, and read it, under `within`.
+    pub async fn open(&self, path: &ApiPath) -> Result<impl AsyncBufRead + Unpin + use<>, kube::Error> {
+        let request = http::Request::get(&path.0).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        self.link.client.load_full().request_stream(request).await.map(Box::pin)
+    }
+
+    /// When a call fails in transit, the idle connections are likely to be as dead as that one, or the
+    /// credentials to have been rotated, so the client is replaced.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = Result<T, kube::Error>>,
+    ) -> Result<T, ClusterError> {
+        let error = match tokio::time::timeout(limit, call).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(kube::Error::Api(status))) if status.code == 401 => ClusterError::Refused(status.message),
+            Ok(Err(kube::Error::Api(status))) => return Err(ClusterError::of_status(status.code, status.message)),
+            Ok(Err(error)) => ClusterError::Unreachable(with_causes(&error)),
+            Err(_) => ClusterError::Unreachable(format!("nothing within {limit:?}")),
+        };
+        if let Some(mut made_at) = self.link.made_at.try_lock().ok().filter(|at| at.elapsed() > RECONNECT_EVERY) {
+            match connect::client(self.link.kubeconfig.as_deref()).await {
+                Ok(client) => self.link.client.store(Arc::new(client)),
+                Err(error) => tracing::warn!(error = with_causes(&error), "cannot reconnect to the API server"),
+            }
+            *made_at = Instant::now();
+        }
+        Err(error)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &ApiPath) -> Result<T, ClusterError> {
@@ -124,15 +163,6 @@ impl Api {
         let request = request
             .body(body.map(to_json).unwrap_or_default())
             .map_err(|error| ClusterError::Refused(error.to_string()))?;
-        match tokio::time::timeout(TIMEOUT, self.client.request(request)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(kube::Error::Api(status))) => Err(match status.code {
-                404 => ClusterError::NotFound(status.message),
-                409 => ClusterError::Conflict(status.message),
-                _ => ClusterError::Refused(status.message),
-            }),
-            Ok(Err(error)) => Err(ClusterError::Unreachable(error.to_string())),
-            Err(_) => Err(ClusterError::Unreachable(format!("nothing within {TIMEOUT:?}"))),
-        }
+        self.within(self.timeout, self.link.client.load_full().request(request)).await
     }
 }

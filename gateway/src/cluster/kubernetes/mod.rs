@@ -1,19 +1,21 @@
 //! A real cluster, reached through its API server.
 
 mod api;
+mod connect;
 pub mod leadership;
-mod lease;
+mod pages;
 pub mod watch;
 
 use std::sync::Arc;
 
 pub use api::{Api, ApiPath};
-use extenders::objects::{Meta, Pod};
+use extenders::objects::{Meta, Object, ObjectKind, Pod};
 use futures::FutureExt;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{Annotations, Cluster, ClusterError, PodDocument, PodRef, Reply};
+use super::{Annotations, Cluster, ClusterError, PodDocument, PodRef, Reply, fence_annotations};
+use crate::annotations::{FENCED, touch_value};
 
 const MAX_EVENT_MESSAGE: usize = 1000;
 
@@ -28,21 +30,42 @@ pub fn pod_path(pod: &Pod, subresource: Option<&str>) -> Result<ApiPath, Cluster
     ApiPath::pod(&pod.metadata.namespace, &pod.metadata.name, subresource)
 }
 
+pub fn decode_pod(json: &RawValue) -> Result<Arc<Pod>, ClusterError> {
+    match Object::decode(ObjectKind::Pod, json.get().as_bytes()) {
+        Ok((Object::Pod(pod), _)) => Ok(Arc::new(pod)),
+        _ => Err(ClusterError::Unreachable("its answer is not a pod".into())),
+    }
+}
+
 impl Cluster for Api {
     fn read_pod<'a>(&'a self, pod: &'a PodRef) -> Reply<'a, PodDocument> {
         async move {
             let json: Box<RawValue> = self.get(&ApiPath::pod(&pod.namespace, &pod.name, None)?).await?;
-            let pod = serde_json::from_str(json.get())
-                .map_err(|error| ClusterError::Refused(format!("pod {pod} is unreadable: {error}")))?;
-            Ok(PodDocument { pod, json: json.get().to_owned().into() })
+            Ok(PodDocument { pod: decode_pod(&json)?, json: json.get().to_owned().into() })
         }
         .boxed()
     }
 
     fn annotate<'a>(&'a self, pod: &'a Pod, annotations: &'a Annotations) -> Reply<'a, Arc<Pod>> {
         async move {
-            self.merge(&pod_path(pod, None)?, &json!({"metadata": conditional_annotations(&pod.metadata, annotations)}))
-                .await
+            let patch = json!({"metadata": conditional_annotations(&pod.metadata, annotations)});
+            decode_pod(&self.merge::<Box<RawValue>>(&pod_path(pod, None)?, &patch).await?)
+        }
+        .boxed()
+    }
+
+    /// A pod may have no room for another annotation, or a policy may forbid changes to it. Its status is apart from both.
+    fn fence<'a>(&'a self, pod: &'a Pod) -> Reply<'a, Arc<Pod>> {
+        async move {
+            let annotated = self.annotate(pod, &fence_annotations(Some(touch_value()))).await;
+            if !matches!(annotated, Err(ClusterError::Refused(_))) {
+                return annotated;
+            }
+            let patch = json!({
+                "metadata": conditional_annotations(&pod.metadata, &fence_annotations(None)),
+                "status": {"conditions": [{"type": FENCED, "status": "True", "message": touch_value()}]},
+            });
+            decode_pod(&self.merge_strategically::<Box<RawValue>>(&pod_path(pod, Some("status"))?, &patch).await?)
         }
         .boxed()
     }

@@ -1,21 +1,33 @@
 //! Feeds the ledger from one watch for each kind of object.
 
-use std::{borrow::Cow, fmt::Debug, pin::pin, sync::Arc, time::Duration};
-
-use extenders::objects::{Custom, Meta, Node, Object, ObjectKind, Pod};
-use futures::StreamExt;
-use kube::{
-    api::{ApiResource, GroupVersionKind, ObjectMeta},
-    runtime::watcher::{self, Event},
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
 };
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use tokio::sync::{Notify, mpsc, oneshot};
 
-use super::Api;
-use crate::gateway::SharedLedger;
+use extenders::objects::{Object, ObjectKind, Text};
+use futures::AsyncBufReadExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::{Notify, mpsc, oneshot},
+    task::coop::consume_budget,
+    time::{sleep, sleep_until},
+};
 
-const RETRY: Duration = Duration::from_millis(500);
-const RETRY_MISSING_CRD: Duration = Duration::from_secs(3);
+use super::{
+    Api, ApiPath,
+    pages::{Pages, decode},
+};
+use crate::{cluster::ClusterError, gateway::Gateway};
+
+/// The API server ends each watch after this, which proves that the connection was alive and that we
+/// had kept up. Its own bookmarks come once a minute.
+const WATCH_FOR: Duration = Duration::from_secs(3);
+const FIRST_WATCH_FOR: Duration = Duration::from_secs(1);
+const LATENESS: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Watches {
@@ -26,28 +38,32 @@ pub struct Watches {
 
 struct Feed {
     api: Api,
-    ledger: SharedLedger,
+    gateway: Arc<Gateway>,
     kind: ObjectKind,
+    collection: ApiPath,
     pending_changed: Arc<Notify>,
+    /// So that an outage is logged once.
+    last_error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: Text,
+    #[serde(borrow)]
+    object: &'a RawValue,
 }
 
 impl Watches {
-    pub fn start(api: &Api, ledger: &SharedLedger) -> Self {
+    pub fn start(api: &Api, gateway: &Arc<Gateway>) -> Result<Self, ClusterError> {
         let pending_changed = Arc::<Notify>::default();
         let start = |kind| {
             let (restart, restarts) = mpsc::channel(1);
-            let feed =
-                Feed { api: api.clone(), ledger: ledger.clone(), kind, pending_changed: pending_changed.clone() };
-            match kind {
-                ObjectKind::Node => tokio::spawn(feed.run(Object::Node, restarts)),
-                ObjectKind::Pod => tokio::spawn(feed.run(Object::Pod, restarts)),
-                ObjectKind::Device => tokio::spawn(feed.run(Object::Device, restarts)),
-                ObjectKind::Reservation => tokio::spawn(feed.run(Object::Reservation, restarts)),
-                ObjectKind::PodGroup => tokio::spawn(feed.run(Object::PodGroup, restarts)),
-            };
-            (kind, restart)
+            let (api, pending_changed, collection) = (api.clone(), pending_changed.clone(), collection(kind)?);
+            let feed = Feed { api, gateway: gateway.clone(), kind, collection, pending_changed, last_error: None };
+            gateway.fault.supervise("watch", feed.run(restarts));
+            Ok((kind, restart))
         };
-        Self { restarts: ObjectKind::ALL.map(start).into(), pending_changed }
+        Ok(Self { restarts: ObjectKind::ALL.into_iter().map(start).collect::<Result<_, _>>()?, pending_changed })
     }
 
     /// Once this returns, the ledger is out of sync until a list that starts from now has ended.
@@ -61,152 +77,160 @@ impl Watches {
 }
 
 impl Feed {
-    async fn run<T: Partial>(self, wrap: fn(T) -> Object, mut restarts: mpsc::Receiver<oneshot::Sender<()>>) {
+    async fn run(mut self, mut restarts: mpsc::Receiver<oneshot::Sender<()>>) {
         loop {
             let begun = tokio::select! {
                 Some(begun) = restarts.recv() => begun,
-                () = self.follow(wrap) => continue,
+                never = self.follow() => match never {},
             };
-            self.ledger.write().begin_list(self.kind);
+            self.gateway.ledger.write().begin_list(self.kind);
             begun.send(()).ok();
         }
     }
 
-    async fn follow<T: Partial>(&self, wrap: fn(T) -> Object) {
-        let (resource, config) = source(self.kind);
-        let watch =
-            || watcher::watcher(kube::Api::<Watched<T>>::all_with(self.api.client.clone(), &resource), config.clone());
-        let mut events = pin!(watch());
-        // Looking again for a kind that is not installed must not interrupt service.
+    async fn follow(&mut self) -> Infallible {
         let mut is_absent = false;
-        let mut is_failing = false;
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) if is_absent => {}
-                Ok(event) => {
-                    is_failing &= matches!(event, Event::Init);
-                    self.apply(event, wrap, std::mem::take(&mut is_absent));
-                    // A page of a list is ready all at once, and would starve calls on this thread.
-                    tokio::task::coop::consume_budget().await;
+        loop {
+            match self.list().await {
+                Ok(version) => {
+                    is_absent = false;
+                    self.watch_from(version).await;
                 }
-                Err(
-                    watcher::Error::InitialListFailed(kube::Error::Api(status))
-                    | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
-                ) if status.code == 404 && !resource.group.is_empty() => {
-                    if !std::mem::replace(&mut is_absent, true) {
-                        tracing::info!(
-                            kind = resource.kind,
-                            "the CRD is not installed; taking the list as empty until it is"
-                        );
-                        self.apply(Event::InitDone, wrap, true);
+                Err(ClusterError::NotFound(_)) if !matches!(self.kind, ObjectKind::Node | ObjectKind::Pod) => {
+                    // Looking again for a kind that is not installed must not interrupt service.
+                    if !std::mem::replace(&mut is_absent, true) || !self.gateway.ledger.read().is_listed(self.kind) {
+                        tracing::info!(kind = ?self.kind, "the CRD is not installed; taking the list as empty until it is");
+                        let mut ledger = self.gateway.ledger.write();
+                        ledger.begin_list(self.kind);
+                        ledger.end_list(self.kind);
                     }
-                    tokio::time::sleep(RETRY_MISSING_CRD).await;
-                    events.set(watch());
+                    self.gateway.sight.prove(self.kind, Instant::now());
+                    sleep(WATCH_FOR).await;
                 }
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => {
-                    tracing::info!(kind = resource.kind, "the watch fell behind; listing again")
+                Err(error) => self.pause_after(&error).await,
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<Text, ClusterError> {
+        let api = self.api.clone();
+        let mut pages = Pages::new(&api, self.kind, self.collection.clone());
+        let mut has_begun = false;
+        loop {
+            let objects = match pages.next().await {
+                Ok(Some(objects)) => objects,
+                Ok(None) => break,
+                Err(error @ (ClusterError::Expired(_) | ClusterError::NotFound(_))) => return Err(error),
+                Err(error) => {
+                    self.pause_after(&error).await;
+                    continue;
+                }
+            };
+            if !std::mem::replace(&mut has_begun, true) {
+                self.gateway.ledger.write().begin_list(self.kind);
+            }
+            for object in objects {
+                self.apply(object);
+                // A page is ready all at once, and would starve calls on this thread.
+                consume_budget().await;
+            }
+            self.gateway.sight.prove(self.kind, Instant::now());
+        }
+        self.gateway.ledger.write().end_list(self.kind);
+        Ok(pages.version)
+    }
+
+    /// Returns when only a new list can tell what has happened.
+    async fn watch_from(&mut self, mut version: Text) {
+        let mut period = FIRST_WATCH_FOR;
+        loop {
+            let begun = Instant::now();
+            period = match self.watch_once(&mut version, period).await {
+                Ok(()) => {
+                    if self.last_error.take().is_some() {
+                        tracing::info!(kind = ?self.kind, "the watch works again");
+                    }
+                    // A watch that ran late proves nothing about the time since it should have ended.
+                    self.gateway.sight.prove(self.kind, Instant::now().min(begun + period));
+                    sleep_until((begun + RETRY).into()).await;
+                    WATCH_FOR
+                }
+                Err(error @ (ClusterError::Expired(_) | ClusterError::NotFound(_))) => {
+                    tracing::info!(kind = ?self.kind, %error, "the watch cannot go on; listing again");
+                    return self.gateway.ledger.write().begin_list(self.kind);
                 }
                 Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!(kind = resource.kind, %error, "the watch failed; retrying");
-                    }
-                    tokio::time::sleep(RETRY).await;
+                    self.pause_after(&error).await;
+                    FIRST_WATCH_FOR
                 }
-            }
+            };
         }
     }
 
-    fn apply<T>(&self, event: Event<Watched<T>>, wrap: fn(T) -> Object, begins_list: bool) {
-        let mut ledger = self.ledger.write();
-        if begins_list {
-            ledger.begin_list(self.kind);
-        }
-        match event {
-            Event::Init => ledger.begin_list(self.kind),
-            Event::InitDone => ledger.end_list(self.kind),
-            Event::Delete(watched) => ledger.remove(&wrap(watched.object)),
-            Event::Apply(watched) | Event::InitApply(watched) => {
-                let object = wrap(watched.object);
-                if matches!(&object, Object::Pod(pod) if !pod.is_bound()) {
-                    self.pending_changed.notify_one();
-                }
-                ledger.apply(object);
+    async fn watch_once(&self, version: &mut Text, period: Duration) -> Result<(), ClusterError> {
+        let seconds = period.as_secs().to_string();
+        let query = [("watch", "true"), ("allowWatchBookmarks", "true"), ("timeoutSeconds", &seconds)];
+        let path = self.collection.clone().with_query(&query).with_query(&[("resourceVersion", version)]);
+        let due = Instant::now() + period;
+        let patience = || due.saturating_duration_since(Instant::now()) + LATENESS;
+        let mut stream = self.api.within(patience(), self.api.open(&path)).await?;
+        loop {
+            let mut line = Vec::new();
+            let read = async { stream.read_until(b'\n', &mut line).await.map_err(kube::Error::ReadEvents) };
+            if self.api.within(patience(), read).await? == 0 {
+                return Ok(());
             }
+            if let Some(reached) = self.take_event(&line)? {
+                *version = reached;
+            }
+            consume_budget().await;
         }
+    }
+
+    fn take_event(&self, line: &[u8]) -> Result<Option<Text>, ClusterError> {
+        let unreadable = |error| ClusterError::Unreachable(format!("its event is unreadable: {error}"));
+        let event: Event = serde_json::from_slice(line).map_err(unreadable)?;
+        if event.r#type == "ERROR" {
+            let status: kube::core::Status = serde_json::from_str(event.object.get()).map_err(unreadable)?;
+            return Err(ClusterError::of_status(status.code, status.message));
+        }
+        let Some(object) = decode(self.kind, event.object) else { return Ok(None) };
+        let version = object.metadata().resource_version.clone();
+        match event.r#type.as_str() {
+            "ADDED" | "MODIFIED" => self.apply(object),
+            "DELETED" => self.gateway.ledger.write().remove(&object),
+            _ => {}
+        }
+        Ok(Some(version).filter(|version| !version.is_empty()))
+    }
+
+    fn apply(&self, object: Object) {
+        let is_pending = matches!(&object, Object::Pod(pod) if !pod.is_bound());
+        self.gateway.ledger.write().apply(object);
+        if is_pending {
+            self.pending_changed.notify_one();
+        }
+    }
+
+    async fn pause_after(&mut self, error: &ClusterError) {
+        let error = error.to_string();
+        if self.last_error.replace(error.clone()).is_none_or(|last| last != error) {
+            tracing::warn!(kind = ?self.kind, error, "the watch failed; retrying");
+        }
+        sleep(RETRY).await;
     }
 }
 
-fn source(kind: ObjectKind) -> (ApiResource, watcher::Config) {
-    let (group, version, name) = match kind {
-        ObjectKind::Node => ("", "v1", "Node"),
-        ObjectKind::Pod => ("", "v1", "Pod"),
-        ObjectKind::Device => ("scheduling.koordinator.sh", "v1alpha1", "Device"),
-        ObjectKind::Reservation => ("scheduling.koordinator.sh", "v1alpha1", "Reservation"),
-        ObjectKind::PodGroup => ("scheduling.volcano.sh", "v1beta1", "PodGroup"),
-    };
-    // Pages set the peak of memory: each is there several times over while it is read, a Device's tenfold.
-    let config = match kind {
+fn collection(kind: ObjectKind) -> Result<ApiPath, ClusterError> {
+    match kind {
+        ObjectKind::Node => ApiPath::core(&["nodes"]),
         // A pod that finishes then arrives as a deletion.
         ObjectKind::Pod => {
-            watcher::Config::default().page_size(100).fields("status.phase!=Succeeded,status.phase!=Failed")
+            Ok(ApiPath::core(&["pods"])?
+                .with_query(&[("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")]))
         }
-        ObjectKind::Device => watcher::Config::default().page_size(16),
-        _ => watcher::Config::default().page_size(50),
-    };
-    (ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, name)), config)
-}
-
-/// One of our partial objects.
-trait Partial: DeserializeOwned + Clone + Debug + Send + Sync + 'static {
-    fn metadata(&self) -> &Meta;
-}
-
-macro_rules! partial {
-    ($($object:ty),*) => {$(
-        impl Partial for $object {
-            fn metadata(&self) -> &Meta {
-                &self.metadata
-            }
-        }
-    )*};
-}
-partial!(Node, Pod, Custom);
-
-/// A partial object with the one piece of full metadata that kube's watcher reads: its version.
-#[derive(Clone, Debug)]
-struct Watched<T> {
-    version: ObjectMeta,
-    object: T,
-}
-
-impl<'de, T: Partial> Deserialize<'de> for Watched<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = T::deserialize(deserializer)?;
-        let resource_version = Some(object.metadata().resource_version.to_string());
-        Ok(Self { version: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
-    }
-}
-
-impl<T> kube::Resource for Watched<T> {
-    type DynamicType = ApiResource;
-    type Scope = kube::core::DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.version
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.version
+        ObjectKind::Device => ApiPath::new("/apis/scheduling.koordinator.sh/v1alpha1", &["devices"]),
+        ObjectKind::Reservation => ApiPath::reservations(&[]),
+        ObjectKind::PodGroup => ApiPath::new("/apis/scheduling.volcano.sh/v1beta1", &["podgroups"]),
     }
 }

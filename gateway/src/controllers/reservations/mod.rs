@@ -3,7 +3,7 @@
 
 mod status;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use extenders::{
     allocation::{DEVICE_ALLOCATED, Grant},
@@ -11,17 +11,20 @@ use extenders::{
     objects::{Custom, Meta, Object, Text},
     reservation::{Phase, Reservation},
 };
+use foldhash::HashMap;
 use gateway_config::Config;
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{next_round, write_all};
+use super::{next_round, writes::Writes};
 use crate::{
+    annotations::{TOUCHED, touch_value},
     cluster::{
-        ClusterError,
+        ClusterError, WRITE_LIFETIME,
         kubernetes::{Api, ApiPath, conditional_annotations},
     },
-    gateway::{Gateway, Term},
+    gateway::{Gateway, Sight, Term},
 };
 
 const KEEP_FINISHED: SignedDuration = SignedDuration::from_hours(24);
@@ -29,21 +32,25 @@ const KEEP_FINISHED: SignedDuration = SignedDuration::from_hours(24);
 struct Manager {
     gateway: Arc<Gateway>,
     api: Api,
+    /// By UID: the version on which we sent a placement that may yet land, and when.
+    doubts: Mutex<HashMap<Text, (Text, Instant)>>,
 }
 
 /// A pending Reservation that this gateway would place.
 pub fn awaits_us(object: &Custom, config: &Config) -> bool {
     let reservation = Reservation::parse(&object.metadata, &object.spec, &object.status);
-    is_ours(&reservation, config) && reservation.phase == Phase::Pending
+    object.unreadable.is_none() && is_ours(&reservation, config) && reservation.phase == Phase::Pending
 }
 
 fn is_ours(reservation: &Reservation, config: &Config) -> bool {
     let scheduler = &reservation.template.spec.scheduler_name;
-    scheduler.is_empty() || config.reservations.scheduler_names.iter().any(|name| name == scheduler)
+    reservation.is_readable
+        && (scheduler.is_empty() || config.reservations.scheduler_names.iter().any(|name| name == scheduler))
 }
 
 pub async fn manage(gateway: Arc<Gateway>, api: Api) {
-    let manager = Manager { gateway, api };
+    let manager = Manager { gateway, api, doubts: Mutex::default() };
+    let mut writes = Writes::to("update a Reservation");
     loop {
         next_round(&manager.gateway).await;
         let roster = manager.gateway.roster();
@@ -59,8 +66,10 @@ pub async fn manage(gateway: Arc<Gateway>, api: Api) {
         ours.sort_by_cached_key(|reservation| {
             (reservation.phase == Phase::Pending).then(|| reservation.metadata.creation_timestamp.clone())
         });
-        write_all("update a Reservation", ours.iter().map(|reservation| manager.reconcile(reservation)).collect())
-            .await;
+        let is_pending = |uid: &Text| ours.iter().any(|it| it.metadata.uid == *uid && it.phase == Phase::Pending);
+        let ended: Vec<_> = manager.doubts.lock().extract_if(|uid, _| !is_pending(uid)).collect();
+        ended.iter().for_each(|(uid, _)| manager.gateway.ledger.write().release(uid));
+        writes.run(ours.iter().map(|it| (it.metadata.name.clone(), manager.reconcile(it))).collect()).await;
     }
 }
 
@@ -71,6 +80,9 @@ impl Manager {
         let is_node_gone =
             reservation.holds_devices() && self.gateway.ledger.read().node(&reservation.node_name).is_none();
         let mut status = status::Status::from(&reservation.status, now);
+        if reservation.phase == Phase::Pending {
+            self.release_claim(reservation).await?;
+        }
         match reservation.phase {
             Phase::Succeeded | Phase::Failed => {
                 let is_old = status.finished_at().is_some_and(|at| now.duration_since(at) > KEEP_FINISHED);
@@ -83,7 +95,13 @@ impl Manager {
                 status.account(&self.consumers(reservation), reservation.allocate_once())
             }
         }
-        self.write_status(reservation, &reservation.metadata.resource_version, status).await
+        let has_ended = status.has_ended();
+        let written = self.write_status(reservation, &reservation.metadata.resource_version, status).await;
+        // Its devices are free by its own terms, whether or not its status can be made to say so.
+        if has_ended && written.as_ref().is_err_and(|error| !error.is_stale()) {
+            self.gateway.ledger.write().end_reservation(&reservation.metadata.name);
+        }
+        written
     }
 
     async fn place(
@@ -92,33 +110,47 @@ impl Manager {
         mut status: status::Status,
         term: Term,
     ) -> Result<(), ClusterError> {
-        let mut version = reservation.metadata.resource_version.clone();
-        match self.claim(reservation) {
-            Ok((node, grant)) => {
-                let annotations = grant
-                    .annotations()
-                    .into_iter()
-                    .filter(|(key, _)| *key == DEVICE_ALLOCATED)
-                    .map(|(key, value)| (key, Some(value)));
-                let patch = json!({"metadata": conditional_annotations(&reservation.metadata, &annotations.collect())});
-                version = self.patch(&[&reservation.metadata.name], &patch).await?;
-                // A version seen after our term ended may postdate our successor's fence.
-                if self.gateway.term() != Some(term) {
-                    return Ok(());
-                }
-                status.schedule(&node, &reservation.template);
+        let Meta { name, uid, resource_version, .. } = &reservation.metadata;
+        let (node, grant) = match self.claim(reservation) {
+            Ok(claimed) => claimed,
+            Err(why) => {
+                self.gateway.ledger.write().release(uid);
+                status.refuse(&why);
+                return self.write_status(reservation, resource_version, status).await;
             }
-            Err(why) => status.refuse(&why),
+        };
+        let annotations = grant.annotations().into_iter().filter(|(key, _)| *key == DEVICE_ALLOCATED);
+        let annotations = annotations.map(|(key, value)| (key, Some(value))).collect();
+        let patch = json!({"metadata": conditional_annotations(&reservation.metadata, &annotations)});
+        let version = self.patch(&[name], &patch).await.inspect_err(|_| self.gateway.ledger.write().release(uid))?;
+        // A version seen after our term ended may postdate our successor's fence.
+        if self.gateway.term() != Some(term) {
+            return Ok(());
         }
-        let is_refused = !status.is_scheduled();
-        self.write_status(reservation, &version, status).await?;
-        if is_refused {
-            self.gateway.ledger.write().release(&reservation.metadata.uid);
+        status.schedule(&node, &reservation.template);
+        self.doubts.lock().insert(uid.clone(), (version.clone(), Instant::now()));
+        let written = self.write_status(reservation, &version, status).await;
+        if written.is_err() {
+            self.release_claim(reservation).await?;
         }
+        written
+    }
+
+    /// Frees the devices of a placement that failed, once it is sure never to land.
+    async fn release_claim(&self, pending: &Reservation) -> Result<(), ClusterError> {
+        let Meta { name, uid, .. } = &pending.metadata;
+        let Some((version, sent)) = self.doubts.lock().get(uid).cloned() else { return Ok(()) };
+        let sent_on = Meta { resource_version: version, ..Meta::default() };
+        if pending.metadata.version() <= sent_on.version() && sent.elapsed() < WRITE_LIFETIME + Sight::LIMIT {
+            let fence = conditional_annotations(&sent_on, &vec![(TOUCHED, Some(touch_value()))]);
+            self.patch(&[name], &json!({"metadata": fence})).await?;
+        }
+        self.doubts.lock().remove(uid);
+        self.gateway.ledger.write().release(uid);
         Ok(())
     }
 
-    /// Holds devices in the ledger until the Reservation's own status does. A repeat gets the same.
+    /// Holds devices in the ledger until the Reservation's own status does.
     fn claim(&self, reservation: &Reservation) -> Result<(Text, Grant), String> {
         let mut ledger = self.gateway.ledger.write();
         self.gateway.authority_over(&ledger).map_err(|denial| denial.reason.clone())?;
@@ -130,10 +162,8 @@ impl Manager {
         let applicant =
             Applicant { facts: Arc::new(PodFacts::of(&pod)), pod: Arc::new(pod), request: Some(request.clone()) };
 
-        let claimed = ledger.claim_of(&applicant.facts.uid).map(|(node, ..)| Text::from(node));
         let pinned = Some(applicant.pod.spec.node_name.clone()).filter(|node| !node.is_empty());
-        let node =
-            claimed.or(pinned).or_else(|| ledger.best_node(&applicant).cloned()).ok_or("no node has room for it")?;
+        let node = pinned.or_else(|| ledger.best_node(&applicant).cloned()).ok_or("no node has room for it")?;
         ledger.node(&node).ok_or_else(|| format!("there is no node {node}"))?;
         // Unlike a pod's commit, this can wait, so it gives way to tentative placements.
         let fits = ledger.check(&applicant, [node.as_str()]).collect::<Result<(), _>>();

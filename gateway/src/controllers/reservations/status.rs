@@ -22,8 +22,8 @@ impl Status {
         self.fields.into()
     }
 
-    pub fn is_scheduled(&self) -> bool {
-        self.fields.get("phase").is_some_and(|phase| phase == "Available")
+    pub fn has_ended(&self) -> bool {
+        self.fields.get("phase").is_some_and(|phase| phase == "Failed" || phase == "Succeeded")
     }
 
     pub fn finished_at(&self) -> Option<Timestamp> {

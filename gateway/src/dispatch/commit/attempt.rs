@@ -48,7 +48,7 @@ pub async fn attempt(
     door: &Door,
 ) -> Outcome<Committed> {
     let is_dry_run = matches!(door, Door::Gate { dry_run: true, .. });
-    if !is_dry_run && turn.as_ref().is_some_and(|promise| promise.node != node || promise.abandoned) {
+    if !is_dry_run && turn.as_ref().is_some_and(|promise| promise.node != node || promise.abandoned.is_some()) {
         if abandon(gateway, turn).await.map_err(cluster_denial)? {
             return Err(Denial::ours("pod_unbindable", Outlook::Never, "the pod is already bound"));
         }
@@ -79,7 +79,7 @@ pub async fn attempt(
         told: Vec::new(),
         exposed: false,
         delegated: false,
-        abandoned: false,
+        abandoned: None,
         expires: Instant::now(),
     });
     promise.pod = pod;
@@ -94,6 +94,12 @@ pub fn allocation_annotations(grant: Option<&Grant>) -> Annotations {
     let granted = grant.map(Grant::annotations).unwrap_or_default();
     let value_of = |key| granted.iter().find(|(granted, _)| *granted == key).map(|(_, value)| value.clone());
     [DEVICE_ALLOCATED, RESERVATION_ALLOCATED].map(|key| (key, value_of(key))).into()
+}
+
+pub fn committed(pod: &Pod, annotations: Annotations) -> Committed {
+    let metadata = &pod.metadata;
+    let on_pod = annotations.iter().map(|(key, _)| *key).filter(|key| metadata.annotation(key).is_some()).collect();
+    Committed { uid: metadata.uid.clone(), version: Some(metadata.resource_version.clone()), annotations, on_pod }
 }
 
 fn grant(call: &Call, node: &str, is_dry_run: bool) -> Outcome<(Term, Option<Grant>)> {
@@ -138,15 +144,7 @@ impl Attempt<'_> {
             (None, Door::BindTask { .. }) if !self.gateway.cluster.is_in_memory() => self.record_ahead().await?,
             (None, _) => self.bind().await?,
         }
-        let metadata = &self.promise.pod.metadata;
-        let on_pod =
-            self.annotations.iter().map(|(key, _)| *key).filter(|key| metadata.annotation(key).is_some()).collect();
-        Ok(Committed {
-            uid: metadata.uid.clone(),
-            version: Some(metadata.resource_version.clone()),
-            annotations: self.annotations,
-            on_pod,
-        })
+        Ok(committed(&self.promise.pod, self.annotations))
     }
 
     async fn tell(&mut self, remotes: &[Arc<Seat>]) -> Outcome<()> {

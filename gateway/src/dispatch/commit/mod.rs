@@ -14,11 +14,12 @@ use extenders::{
     ledger::Stage,
     objects::{Pod, Text},
 };
-pub use settle::{fence, settle_due};
+use gateway_config::Protocol;
+pub use settle::settle_due;
 use tracing::Instrument;
 pub use turns::Turns;
 
-use super::{Denial, Outlook};
+use super::{Call, Denial, Outlook};
 use crate::{
     cluster::{Annotations, ClusterError, PodRef},
     gateway::Gateway,
@@ -83,6 +84,9 @@ async fn commit_in_turn(gateway: &Arc<Gateway>, target: &PodRef, node: &str, doo
     if let Some(outcome) = if_bound(gateway, &target, node) {
         return outcome;
     }
+    if matches!(door, Door::Gate { .. }) && turn.is_none() && !needs_commit(gateway, &pod) {
+        return Ok(attempt::committed(&pod, attempt::allocation_annotations(None)));
+    }
     if matches!(door, Door::Gate { is_trusted: false, .. }) && !gateway.notes.was_offered(&target.uid, node) {
         return Err(Denial::ours(
             "unasked",
@@ -98,6 +102,12 @@ async fn commit_in_turn(gateway: &Arc<Gateway>, target: &PodRef, node: &str, doo
         report(gateway, pod, node, denial);
     }
     outcome
+}
+
+/// A pod stays marked when a change of config leaves no extender for it, and then no scheduler asks about it.
+fn needs_commit(gateway: &Gateway, pod: &Arc<Pod>) -> bool {
+    let call = Call::new(gateway, Protocol::Volcano, pod.clone(), &[], &[]);
+    call.panel().map_or(true, |panel| panel.iter().any(|seat| !seat.takes_every_pod() || seat.is_told_at_commit()))
 }
 
 /// The pod as the API server has it, never as the caller describes it.
@@ -158,7 +168,7 @@ fn cluster_denial(error: ClusterError) -> Arc<Denial> {
     match error {
         ClusterError::NotFound(_) => Denial::ours("pod_unbindable", Outlook::Never, error),
         ClusterError::Conflict(_) => Denial::ours(attempt::POD_CHANGED, Outlook::Failed, error),
-        ClusterError::Refused(_) | ClusterError::Unreachable(_) => Denial::ours("api_server", Outlook::Failed, error),
+        _ => Denial::ours("api_server", Outlook::Failed, error),
     }
 }
 

@@ -1,31 +1,22 @@
 //! Ends promises: by seeing the Binding land, or by making sure that it never can.
 
-use std::{sync::Arc, time::Instant};
-
-use extenders::{
-    allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
-    ledger::Stage,
-    objects::Pod,
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
 };
+
+use extenders::{ledger::Stage, objects::Pod};
 use gateway_config::Protocol;
 
 use super::turns::{Promise, Turn};
 use crate::{
-    annotations::{TOUCHED, touch_value},
-    cluster::{Cluster, ClusterError, PodRef},
+    cluster::{ClusterError, PodRef, WRITE_LIFETIME},
     dispatch::{Call, NodeRef},
     gateway::Gateway,
 };
 
 const FENCE_ATTEMPTS: usize = 5;
-
-/// Moves an unbound pod's resource version on, so that every Binding we let through for it fails,
-/// and removes any allocation that was recorded ahead of one.
-pub async fn fence(cluster: &dyn Cluster, pod: &Pod) -> Result<Arc<Pod>, ClusterError> {
-    cluster
-        .annotate(pod, &vec![(TOUCHED, Some(touch_value())), (DEVICE_ALLOCATED, None), (RESERVATION_ALLOCATED, None)])
-        .await
-}
+const FENCE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Closes the promises that were kept or overtaken, and abandons those that have expired, or all.
 pub fn settle_due(gateway: &Arc<Gateway>, abandon_all: bool) {
@@ -36,7 +27,8 @@ pub fn settle_due(gateway: &Arc<Gateway>, abandon_all: bool) {
         let uid = promise.pod.metadata.uid.as_str();
         match ledger.claim_of(uid) {
             Some((node, Stage::Bound, _)) if node == promise.node => *turn = None,
-            Some((_, Stage::Committing, _)) if now < promise.expires && !promise.abandoned && !abandon_all => {}
+            Some((_, Stage::Committing, _))
+                if now < promise.expires && (promise.abandoned.is_some() || !abandon_all) => {}
             claim => {
                 // Without a committing claim the pod is gone, bound elsewhere or a new leader's care.
                 promise.exposed &= matches!(claim, Some((_, Stage::Committing, _)));
@@ -58,11 +50,12 @@ pub fn settle_due(gateway: &Arc<Gateway>, abandon_all: bool) {
 /// On error the promise and its devices stay, because the Binding may still land.
 pub(super) async fn abandon(gateway: &Gateway, turn: &mut Turn) -> Result<bool, ClusterError> {
     let Some(promise) = turn.as_mut() else { return Ok(false) };
-    promise.abandoned = true;
+    let may_still_land = promise.abandoned.get_or_insert_with(Instant::now).elapsed() < WRITE_LIFETIME;
+    promise.expires = Instant::now() + FENCE_AGAIN_AFTER;
     let uid = promise.pod.metadata.uid.clone();
     let mut kept = false;
     if promise.exposed {
-        match fence_unless_bound(gateway, &PodRef::of(&promise.pod)).await? {
+        match fence_unless_bound(gateway, &PodRef::of(&promise.pod), may_still_land).await? {
             Some(pod) => {
                 kept = pod.spec.node_name == promise.node;
                 gateway.ledger.write().refresh_pod(pod);
@@ -77,8 +70,12 @@ pub(super) async fn abandon(gateway: &Gateway, turn: &mut Turn) -> Result<bool, 
     Ok(kept)
 }
 
-/// The pod as it then is, or None if it is gone.
-async fn fence_unless_bound(gateway: &Gateway, target: &PodRef) -> Result<Option<Arc<Pod>>, ClusterError> {
+/// The pod as it then is, or None if it is gone. A fence that is no longer needed may fail.
+async fn fence_unless_bound(
+    gateway: &Gateway,
+    target: &PodRef,
+    is_needed: bool,
+) -> Result<Option<Arc<Pod>>, ClusterError> {
     for _ in 0..FENCE_ATTEMPTS {
         let fenced = match gateway.cluster.read_pod(target).await {
             Ok(found) if !target.is(&found.pod) => return Ok(None),
@@ -87,7 +84,8 @@ async fn fence_unless_bound(gateway: &Gateway, target: &PodRef) -> Result<Option
             Ok(_) if gateway.term().is_none() => {
                 return Err(ClusterError::Refused("this replica no longer leads".into()));
             }
-            Ok(found) => fence(&*gateway.cluster, &found.pod).await,
+            Ok(found) if is_needed => gateway.cluster.fence(&found.pod).await,
+            Ok(found) => Ok(gateway.cluster.fence(&found.pod).await.unwrap_or(found.pod)),
             Err(error) => Err(error),
         };
         match fenced {

@@ -22,8 +22,9 @@ pub struct Promise {
     pub exposed: bool,
     /// A remote has created the Binding.
     pub delegated: bool,
-    /// It has been given up, but the pod could not be fenced yet.
-    pub abandoned: bool,
+    /// When it was given up. The pod could not be fenced yet.
+    pub abandoned: Option<Instant>,
+    /// When to give it up, or to try that again.
     pub expires: Instant,
 }
 

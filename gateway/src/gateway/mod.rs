@@ -1,5 +1,9 @@
 //! The state that every request and controller shares.
 
+mod fault;
+mod shared_ledger;
+mod sight;
+
 use std::{
     sync::{
         Arc,
@@ -11,9 +15,9 @@ use std::{
 use arc_swap::ArcSwap;
 use extenders::ledger::Ledger;
 use gateway_config::Config;
-use parking_lot::RwLock;
 use tokio::sync::{OnceCell, watch};
 
+pub use self::{fault::Fault, shared_ledger::SharedLedger, sight::Sight};
 use crate::{
     cluster::Cluster,
     dispatch::{Denial, Outlook, Roster, commit::Turns, notes::Notes},
@@ -21,14 +25,14 @@ use crate::{
     telemetry::Metrics,
 };
 
-/// One lock covers all nodes. It is never held across I/O, so a slow node delays no other, and a
-/// scan of thousands of nodes pays for it once.
-pub type SharedLedger = Arc<RwLock<Ledger>>;
+const CANNOT_RENEW: &str = "the leader cannot renew its Lease";
 
 pub struct Gateway {
     pub ledger: SharedLedger,
     pub cluster: Arc<dyn Cluster>,
     pub role: watch::Sender<Role>,
+    pub fault: Fault,
+    pub sight: Sight,
     pub notes: Notes,
     pub turns: Turns,
     pub metrics: Arc<Metrics>,
@@ -64,6 +68,8 @@ impl Gateway {
             Role::Standby(None)
         };
         let gateway = Arc::new(Self {
+            fault: ledger.fault.clone(),
+            sight: Sight::new(),
             ledger,
             cluster,
             role: watch::Sender::new(role),
@@ -108,30 +114,46 @@ impl Gateway {
 
     /// For callers that hold the ledger's lock, and must not act on it once a relist has begun.
     pub fn authority_over(&self, ledger: &Ledger) -> Result<Term, Arc<Denial>> {
+        let now = Instant::now();
         let why = match *self.role.borrow() {
-            Role::Leader { until: Some(until), .. } if Instant::now() >= until => "the leader cannot renew its Lease",
+            Role::Leader { until: Some(until), .. } if now >= until => CANNOT_RENEW,
             Role::Leader { is_open: false, .. } => "leadership is changing hands",
-            Role::Leader { term, .. } if ledger.is_synced() => return Ok(term),
-            Role::Leader { .. } => "still reading the cluster's state",
+            Role::Leader { term, .. } => match self.unfitness(ledger, now) {
+                None => return Ok(term),
+                Some(why) => why,
+            },
             Role::Standby(_) => "no leader can be reached",
         };
         Err(Denial::ours("not_ready", Outlook::Outage, format_args!("{why}; try again shortly")))
     }
 
-    /// Why this replica should get no traffic, if so.
-    pub fn unreadiness(&self) -> Option<&'static str> {
-        let has_leader = matches!(*self.role.borrow(), Role::Leader { is_open: true, .. } | Role::Standby(Some(_)));
-        if self.stopping.load(Relaxed) {
-            Some("shutting down")
-        } else if !self.ledger.read().is_synced() {
-            Some("reading the cluster's state")
-        } else if !has_leader {
-            Some("waiting for a leader")
-        } else if self.roster().config.admission.is_some() && !self.cluster.is_in_memory() && !self.is_gate_in_force() {
-            Some("installing the Binding gate")
+    /// Why this replica's ledger is nothing to decide on, if so.
+    pub fn unfitness(&self, ledger: &Ledger, now: Instant) -> Option<&'static str> {
+        if self.fault.get().is_some() {
+            Some("stopping after a bug")
+        } else if !ledger.is_synced() {
+            Some("still reading the cluster's state")
+        } else if self.sight.age(now) > Sight::LIMIT && !self.cluster.is_in_memory() {
+            Some("out of touch with the API server")
         } else {
             None
         }
+    }
+
+    /// Why this replica should get no traffic, if so.
+    pub fn unreadiness(&self) -> Option<&'static str> {
+        let now = Instant::now();
+        if self.stopping.load(Relaxed) {
+            return Some("shutting down");
+        }
+        let unfitness = self.unfitness(&self.ledger.read(), now);
+        let leaderless = match *self.role.borrow() {
+            Role::Leader { until: Some(until), .. } if now >= until => Some(CANNOT_RENEW),
+            Role::Leader { is_open: true, .. } | Role::Standby(Some(_)) => None,
+            _ => Some("waiting for a leader"),
+        };
+        let needs_gate = self.roster().config.admission.is_some() && !self.cluster.is_in_memory();
+        unfitness.or(leaderless).or((needs_gate && !self.is_gate_in_force()).then_some("installing the Binding gate"))
     }
 
     pub fn begin_shutdown(&self) {
@@ -158,5 +180,43 @@ impl Gateway {
     pub fn note_volcano(&self, follows_nominations: bool) {
         self.volcano_calls.fetch_add(1, Relaxed);
         self.volcano_follows_nominations.store(follows_nominations, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+    use crate::cluster::memory::MemoryCluster;
+
+    fn serving() -> Arc<Gateway> {
+        let ledger = SharedLedger::default();
+        let cluster = Arc::new(MemoryCluster::new(ledger.clone(), []));
+        let gateway = Gateway::new(Config::default(), ledger, cluster).unwrap();
+        assert!(gateway.authority().is_ok() && gateway.unreadiness().is_none());
+        gateway
+    }
+
+    #[tokio::test]
+    async fn a_task_that_dies_ends_readiness_and_authority() {
+        for panics in [true, false] {
+            let gateway = serving();
+            gateway.fault.supervise("watch", async move { assert!(!panics) });
+            gateway.fault.raised().await;
+            assert_eq!(gateway.fault.get(), Some("the watch task has died"));
+            assert!(gateway.authority().is_err() && gateway.unreadiness().is_some());
+        }
+    }
+
+    #[test]
+    fn a_ledger_is_not_used_after_a_panic_in_an_edit() {
+        let gateway = serving();
+        let reading = || assert!(!gateway.ledger.read().is_synced());
+        assert!(catch_unwind(AssertUnwindSafe(reading)).is_err() && gateway.authority().is_ok());
+
+        let editing = || assert!(!gateway.ledger.write().is_synced());
+        assert!(catch_unwind(AssertUnwindSafe(editing)).is_err());
+        assert!(gateway.authority().is_err() && gateway.unreadiness().is_some());
     }
 }
