@@ -8,6 +8,6 @@ FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/extender-gateway /usr/local/bin/
 USER 65532:65532
-EXPOSE 8888 9443
+EXPOSE 8888 10250
 ENTRYPOINT ["extender-gateway"]
 CMD ["serve"]

@@ -1,6 +1,7 @@
 # The gateway's settings (docs/configuration.md). Running pods pick up a change without a restart.
-# The chart itself sets listen, advertiseAddress, auth, admission.listen, admission.service and
-# leaderElection.namespace. admission.name and leaderElection.name default to the release's full name.
+# The chart itself sets listen, advertiseAddress, auth, admission.listen, admission.service,
+# admission.probeService and leaderElection.namespace. admission.name and leaderElection.name default
+# to the release's full name.
 config:
   admission:
     # The schedulers that you have set up to call the gateway; add default-scheduler if it is one.
@@ -21,6 +22,9 @@ imagePullSecrets: []
 replicas: 2
 fullnameOverride: ""
 
+# The pods' port for the webhooks. A private GKE cluster's control plane may call only 443 and 10250.
+admissionPort: 10250
+
 # Set this where pods have IPv6 as their primary address.
 ipv6: false
 
@@ -40,7 +44,7 @@ networkPolicy:
   # Who may reach port 8888, where the token is needed too. Replicas always reach each other.
   callers: []
   #  - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: volcano-system}}
-  # Who may reach the webhooks on port 9443.
+  # Who may reach the webhooks on admissionPort.
   apiServer: []
   #  - ipBlock: {cidr: 10.0.0.0/28}
 

@@ -8,6 +8,10 @@ pub const TOUCHED: &str = "extender-gateway.io/touched";
 pub const FENCED: &str = "extender-gateway.io/Fenced";
 /// A scheduling gate that keeps a new pod from Volcano until it is nominated.
 pub const NOMINATION_GATE: &str = "extender-gateway.io/nomination";
+/// A scheduling gate that keeps a new pod from a scheduler that may not call us, until its Binding must pass the gate.
+pub const CALLER_GATE: &str = "extender-gateway.io/unknown-scheduler";
+/// On the mutating webhook configuration: the schedulers that have lately called, as a JSON list.
+pub const CALLERS: &str = "extender-gateway.io/callers";
 /// On a node: the comma-separated resources whose amounts we publish.
 pub const PUBLISHED: &str = "extender-gateway.io/published";
 /// On the Lease: where the leader takes calls.

@@ -8,6 +8,7 @@
 
 mod admission;
 mod annotations;
+mod budget;
 mod causes;
 mod cli;
 mod cluster;

@@ -12,6 +12,8 @@ pub const ALL_PODS: &str = "/api/v1/pods";
 pub const NODES: &str = "/api/v1/nodes";
 pub const DEVICES: &str = "/apis/scheduling.koordinator.sh/v1alpha1/devices";
 pub const RESERVATIONS: &str = "/apis/scheduling.koordinator.sh/v1alpha1/reservations";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/extender-gateway/leases/extender-gateway";
+pub const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 
 /// Requests in flight during a bulk operation.
 pub const CONCURRENCY: usize = 32;

@@ -10,7 +10,7 @@ use crate::checker::Checker;
 use crate::control_plane::{ControlPlane, RELEASE, User};
 use crate::gateway::{self, Gateway};
 use crate::mock::Mock;
-use crate::objects::{MARKER, Machine, Pod, pod};
+use crate::objects::{MARKER, Machine, Pod, pod, released_lease};
 use crate::process::{Process, asset, output, repository};
 use crate::proxy::Proxy;
 use crate::schedulers::{Volcano, install_volcano_api, start_kube_scheduler};
@@ -30,6 +30,7 @@ impl Cluster {
         let plane = ControlPlane::start().await;
         let crds = serde_saphyr::from_multiple(&gateway::run(&["print", "crds"]).await).expect("CRDs in YAML");
         tokio::join!(plane.install_crds(crds), install_volcano_api(&plane));
+        plane.api.create(released_lease()).await;
         plane.api.create_all(machines.into_iter().flat_map(Machine::objects)).await;
         Self { api: plane.api.clone(), checker: Checker::start(&plane.api).await, plane, chart: OnceCell::new() }
     }

@@ -50,7 +50,7 @@ impl User {
 pub struct ControlPlane {
     /// A client for [`User::Admin`].
     pub api: Api,
-    address: SocketAddr,
+    pub address: SocketAddr,
     certificate: String,
     secret: u128,
     apiserver_command: Command,

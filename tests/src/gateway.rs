@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::api::merge;
+use crate::api::{merge, text};
 use crate::caller::Caller;
 use crate::control_plane::ControlPlane;
 use crate::ports::free_address;
@@ -54,14 +54,22 @@ pub struct Gateway {
 impl Gateway {
     /// Starts `serve` and returns at once. The Binding gate is on unless `settings` has `"admission": null`.
     pub fn spawn(plane: &ControlPlane, settings: Value, kubeconfig: &Path) -> Self {
-        let addresses = Addresses { http: free_address(), admission: free_address() };
+        Self::spawn_with(command(), plane, settings, kubeconfig)
+    }
+
+    /// `command` runs the gateway, given its arguments. `settings` may name the addresses.
+    pub fn spawn_with(mut command: Command, plane: &ControlPlane, settings: Value, kubeconfig: &Path) -> Self {
+        let address = |given: &Value| text(given).parse().unwrap_or_else(|_| free_address());
+        let addresses =
+            Addresses { http: address(&settings["listen"]), admission: address(&settings["admission"]["listen"]) };
         let gate = addresses.admission;
-        let mut config = json!({"admission": {"listen": gate, "url": format!("https://{gate}")}});
+        let callers = ["default-scheduler", "volcano"];
+        let mut config =
+            json!({"admission": {"listen": gate, "url": format!("https://{gate}"), "schedulerNames": callers}});
         merge(&mut config, settings);
         let caller = Caller::new(format!("http://{}", addresses.http), config["auth"]["token"].as_str());
         let config = plane.write_new("gateway.yaml", &config.to_string());
 
-        let mut command = command();
         command.args(["serve", "--listen", &addresses.http.to_string()]);
         command.arg("--config").arg(&config).arg("--kubeconfig").arg(kubeconfig);
         let log = plane.write_new("gateway.log", "");

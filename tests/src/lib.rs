@@ -8,6 +8,8 @@ pub mod checker;
 pub mod cluster;
 pub mod control_plane;
 pub mod gateway;
+pub mod hostile;
+pub mod link;
 pub mod mock;
 pub mod objects;
 pub mod pods;

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::merge;
+use crate::control_plane::RELEASE;
 
 pub const GPU: &str = "koordinator.sh/gpu";
 pub const CORE: &str = "koordinator.sh/gpu-core";
@@ -228,5 +229,23 @@ pub fn reservation(name: &str, template: Pod) -> Value {
     json!({
         "apiVersion": KOORDINATOR, "kind": "Reservation", "metadata": {"name": name},
         "spec": {"template": {"spec": template.0["spec"]}, "owners": [{"labelSelector": {"matchLabels": labels}}]},
+    })
+}
+
+/// The Lease as a gateway that has stopped leaves it. With none, the first to start waits for ten seconds.
+pub fn released_lease() -> Value {
+    json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {"holderIdentity": ""},
+        "metadata": {"name": RELEASE, "namespace": RELEASE, "annotations": {"extender-gateway.io/settled-at": "unknown"}},
+    })
+}
+
+/// A policy and its binding, which deny the requests for which the CEL expression `allows` is false.
+pub fn policy(name: &str, operation: &str, resources: &[&str], allows: &str) -> [Value; 2] {
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": resources});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allows}]});
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(|(kind, spec)| {
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
     })
 }

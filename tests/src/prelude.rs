@@ -4,7 +4,7 @@ pub use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
-pub use crate::api::{DEVICES, NODES, PODS, RESERVATIONS, annotation, items, merge, name, text};
+pub use crate::api::{ADMISSION, DEVICES, LEASE, NODES, PODS, RESERVATIONS, annotation, items, merge, name, text};
 pub use crate::assert_mentions;
 pub use crate::cluster::Cluster;
 pub use crate::control_plane::{RELEASE, User};

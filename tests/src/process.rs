@@ -30,6 +30,15 @@ impl Process {
         self.child.id()
     }
 
+    /// The most memory that it has had, in MiB.
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).expect("the process's status");
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+        kib.expect("a peak") >> 10
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
@@ -113,10 +122,13 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// Everything under test is on loopback, and must stay there.
+/// Everything under test is on loopback, and must stay there. A proxy that the test itself has set stays.
 fn without_proxies(command: &mut Command) -> &mut Command {
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
-        command.env_remove(name).env_remove(name.to_lowercase());
+        if command.get_envs().all(|(set, _)| set != name) {
+            command.env_remove(name);
+        }
+        command.env_remove(name.to_lowercase());
     }
     command
 }

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, annotation, merge};
+use crate::api::{Api, LEASE, annotation, merge};
 use crate::caller::Caller;
 use crate::cluster::Cluster;
-use crate::control_plane::RELEASE;
+use crate::control_plane::User;
 use crate::gateway::Gateway;
+use crate::link::Link;
 use crate::proxy::Proxy;
 use crate::service::Service;
 use crate::wait::eventually;
@@ -16,6 +17,8 @@ pub struct Replicas {
     pub gateways: [Gateway; 2],
     /// Between the first gateway and the API server, if asked for.
     pub proxy: Option<Proxy>,
+    /// From each gateway to the API server, where there is no proxy.
+    pub links: [Link; 2],
     pub service: Service,
     api: Api,
 }
@@ -24,15 +27,19 @@ impl Replicas {
     pub async fn start(cluster: &Cluster, mut settings: Value, with_proxy: bool) -> Self {
         let mut service = Service::start().await;
         merge(&mut settings, json!({"admission": {"url": format!("https://{}", service.admission.address)}}));
-        let (first, proxy) = if with_proxy {
-            let (gateway, proxy) = cluster.proxied_gateway(settings.clone()).await;
-            (gateway, Some(proxy))
-        } else {
-            (cluster.gateway(settings.clone()).await, None)
+        cluster.install_chart().await;
+        let proxy = if with_proxy { Some(Proxy::start(cluster.plane.api_as(User::Gateway)).await) } else { None };
+        let links = [Link::to(cluster.plane.address).await, Link::to(cluster.plane.address).await];
+        let mut start = async |server: String| {
+            let kubeconfig = cluster.plane.kubeconfig_via(User::Gateway, &server);
+            let mut gateway = Gateway::spawn(&cluster.plane, settings.clone(), &kubeconfig);
+            service.add(gateway.addresses);
+            gateway.ready().await;
+            gateway
         };
-        let gateways = [first, cluster.gateway(settings).await];
-        gateways.iter().for_each(|gateway| service.add(gateway.addresses));
-        let replicas = Self { gateways, proxy, service, api: cluster.api.clone() };
+        let [first, second] = links.each_ref().map(|link| format!("https://{}", link.address()));
+        let gateways = [start(proxy.as_ref().map_or(first, Proxy::url)).await, start(second).await];
+        let replicas = Self { gateways, proxy, links, service, api: cluster.api.clone() };
         replicas.both_serving().await;
         cluster.webhook_in_force().await;
         replicas
@@ -49,9 +56,8 @@ impl Replicas {
 
     /// The index of the gateway that the Lease names.
     pub async fn leader(&self) -> usize {
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{RELEASE}/leases/{RELEASE}");
         eventually("the Lease names a replica", async || {
-            let lease = self.api.try_get(&path).await.ok()?;
+            let lease = self.api.try_get(LEASE).await.ok()?;
             let url = annotation(&lease, "extender-gateway.io/url")?;
             self.gateways.iter().position(|gateway| gateway.caller.url == url.trim_end_matches('/'))
         })

@@ -29,8 +29,14 @@ impl Server {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let address = free_address();
-        let listener = TcpListener::bind(address).await.expect("listen on loopback");
+        Self::tcp_on(free_address(), serve).await
+    }
+
+    pub async fn tcp_on<F>(address: SocketAddr, serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let listener = TcpListener::bind(address).await.expect("listen");
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();

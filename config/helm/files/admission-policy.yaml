@@ -1,4 +1,4 @@
-# The chart and the gateway both apply this, replacing the name and the user (a CEL string).
+# The chart and the gateway both apply this, replacing the names and the user (a CEL string).
 # Defaults are spelled out because server-side apply would otherwise see the two as conflicting.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -58,4 +58,46 @@ metadata:
   name: __NAME__
 spec:
   policyName: __NAME__
+  validationActions: [Deny]
+---
+# This one holds even while the webhooks are missing or narrowed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: __GATE_NAME__
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding, bindings], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods], scope: Namespaced}
+  matchConditions:
+    - name: not-the-gateway
+      expression: |-
+        request.userInfo.username != __GATEWAY_USER__
+    - name: is-marked
+      expression: >-
+        object.metadata.?annotations[?'extender-gateway.io/managed'].hasValue()
+  validations:
+    - expression: >-
+        oldObject != null || object.metadata.?resourceVersion.orValue('') != ''
+        || dyn(object).target.?fieldPath.orValue('') == 'extender-gateway'
+      reason: Forbidden
+      message: this Binding has skipped extender-gateway's webhook, so the pod would get no device allocation
+    - expression: >-
+        oldObject == null || dyn(oldObject).spec.?schedulingGates.orValue([]).all(gate,
+        gate.name != 'extender-gateway.io/unknown-scheduler'
+        || dyn(object).spec.?schedulingGates.orValue([]).exists(kept, kept.name == gate.name))
+      reason: Forbidden
+      message: only extender-gateway may remove the scheduling gate extender-gateway.io/unknown-scheduler
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: __GATE_NAME__
+spec:
+  policyName: __GATE_NAME__
   validationActions: [Deny]

@@ -32,3 +32,7 @@ labels:
 {{- define "gateway.tokenSecret" -}}
 {{- .Values.auth.existingSecret | default (include "gateway.name" .) -}}
 {{- end -}}
+
+{{- define "gateway.probeService" -}}
+{{- include "gateway.name" . | trunc 57 | trimSuffix "-" }}-probe
+{{- end -}}

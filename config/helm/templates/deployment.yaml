@@ -41,7 +41,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8888}
-            - {name: admission, containerPort: 9443}
+            - {name: admission, containerPort: {{ int .Values.admissionPort }}}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10

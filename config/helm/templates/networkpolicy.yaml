@@ -19,7 +19,7 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    - ports: [{port: 9443, protocol: TCP}]
+    - ports: [{port: admission, protocol: TCP}]
       {{- with .Values.networkPolicy.apiServer }}
       from:
         {{- toYaml . | nindent 8 }}

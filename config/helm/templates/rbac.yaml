@@ -1,5 +1,6 @@
 {{- $name := include "gateway.name" . }}
-{{- $admission := include "gateway.admissionName" . -}}
+{{- $admission := include "gateway.admissionName" . }}
+{{- $webhooks := printf "%s-webhooks" $admission -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -36,25 +37,40 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch]
-  # No `create` on these, so a pod that is still stopping cannot bring them back after an uninstall.
+---
+# It owns the webhook configurations, so they go at the moment when a replica loses the right to bring them back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $webhooks | quote }}
+  labels:
+    {{- include "gateway.labels" . | nindent 4 }}
+rules:
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $admission | quote }}]
-    verbs: [get, update, patch]
+    # Some clusters ask for `delete` of whoever sets an owner.
+    verbs: [get, create, update, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [{{ $admission | quote }}]
+    resourceNames: [{{ $admission | quote }}, {{ printf "%s-gate" $admission | quote }}]
     verbs: [patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $webhooks | quote }}]
+    verbs: [get]
+{{- range list $name $webhooks }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ $name }}
+  name: {{ quote . }}
   labels:
-    {{- include "gateway.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+    {{- include "gateway.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote . }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -6,7 +6,7 @@ pub const CRDS: &str = include_str!("../../helm/files/crds.yaml");
 
 const POLICY: &str = include_str!("../../helm/files/admission-policy.yaml");
 
-/// The ValidatingAdmissionPolicy and its binding, which let only `gateway_user` write allocations.
+/// The ValidatingAdmissionPolicies and their bindings, which let only `gateway_user` write allocations or skip the gate.
 pub fn admission_policy(name: &str, gateway_user: &str) -> Vec<Value> {
     let mut objects: Vec<Value> = serde_saphyr::from_str_multiple(POLICY).expect("the built-in policy is valid YAML");
     // Filling in after parsing keeps both values out of YAML's reach.
@@ -18,6 +18,7 @@ pub fn admission_policy(name: &str, gateway_user: &str) -> Vec<Value> {
 fn fill(value: &mut Value, name: &str, user: &str) {
     match value {
         Value::String(text) if text == "__NAME__" => *text = name.into(),
+        Value::String(text) if text == "__GATE_NAME__" => *text = format!("{name}-gate"),
         Value::String(text) => *text = text.replace("__GATEWAY_USER__", user),
         Value::Array(items) => items.iter_mut().for_each(|item| fill(item, name, user)),
         Value::Object(fields) => fields.values_mut().for_each(|field| fill(field, name, user)),

@@ -38,7 +38,7 @@ fn the_chart_and_the_binary_agree_on_the_policy_and_the_crds() {
     let objects = render("crds.install=true,config.admission.name=guard").unwrap();
     let policy = print::admission_policy("guard", "system:serviceaccount:gpu:prod-extender-gateway");
     let crds: Vec<Value> = serde_saphyr::from_str_multiple(print::CRDS).unwrap();
-    assert_eq!((policy.len(), crds.len()), (2, 2));
+    assert_eq!((policy.len(), crds.len()), (4, 2));
     for object in policy.iter().chain(&crds) {
         assert!(objects.contains(object), "the chart lacks {object}");
     }

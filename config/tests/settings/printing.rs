@@ -133,7 +133,9 @@ fn the_summary_says_who_handles_what() {
 
 #[test]
 fn the_policy_treats_the_user_name_as_text() {
-    let [policy, binding] = &print::admission_policy("guard", "a\"\\\n__NAME__")[..] else { panic!("expected two") };
+    let [policy, binding, ..] = &print::admission_policy("guard", "a\"\\\n__NAME__")[..] else {
+        panic!("expected two")
+    };
     assert_eq!(policy["spec"]["matchConditions"][0]["expression"], r#"request.userInfo.username != "a\"\\\n__NAME__""#);
     assert_eq!(
         [&policy["metadata"]["name"], &binding["metadata"]["name"], &binding["spec"]["policyName"]],

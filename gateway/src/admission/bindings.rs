@@ -52,20 +52,18 @@ pub async fn review(gateway: &Arc<Gateway>, body: &[u8], is_trusted: bool) -> Re
 }
 
 fn complete(binding: &Meta, committed: Committed) -> Admitted {
-    let mut annotations = binding.annotations.clone();
-    for (key, value) in committed.annotations {
+    let changes = committed.annotations.into_iter().map(|(key, value)| {
         // A Binding cannot remove an annotation from the pod, so one that we did not grant is emptied.
-        let is_present = annotations.get(key).is_some() || committed.on_pod.contains(&key);
-        let emptied = is_present.then(|| if key == DEVICE_ALLOCATED { "{}" } else { "" }.into());
-        if let Some(value) = value.or(emptied) {
-            annotations.insert(key, value.into());
-        }
-    }
+        let is_present = binding.annotation(key).is_some() || committed.on_pod.contains(&key);
+        (key, value.or(is_present.then(|| if key == DEVICE_ALLOCATED { "{}" } else { "" }.into())))
+    });
     let mut admitted = Admitted::default();
-    admitted.set_annotations(&annotations);
+    admitted.annotate(&binding.annotations, changes.collect());
     admitted.set("/metadata/uid", committed.uid);
-    if let Some(version) = committed.version {
-        admitted.set("/metadata/resourceVersion", version);
+    // The admission policy takes either as the sign of a Binding that has been here.
+    match committed.version {
+        Some(version) => admitted.set("/metadata/resourceVersion", version),
+        None => admitted.set("/target/fieldPath", "extender-gateway"),
     }
     admitted
 }

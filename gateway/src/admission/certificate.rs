@@ -34,7 +34,7 @@ pub enum CertificateError {
 
 #[derive(Debug)]
 pub struct Certificates {
-    host: String,
+    hosts: Vec<String>,
     serving: ArcSwap<Issued>,
     /// The next certificate, and since when it has been in the bundle.
     next: Mutex<Option<(Arc<Issued>, Option<Instant>)>>,
@@ -48,10 +48,10 @@ struct Issued {
 }
 
 impl Certificates {
-    pub fn new(host: String) -> Result<Arc<Self>, CertificateError> {
+    pub fn new(hosts: Vec<String>) -> Result<Arc<Self>, CertificateError> {
         Ok(Arc::new(Self {
-            serving: ArcSwap::from_pointee(issue(&host, Instant::now())?),
-            host,
+            serving: ArcSwap::from_pointee(issue(&hosts, Instant::now())?),
+            hosts,
             next: Mutex::default(),
         }))
     }
@@ -82,7 +82,7 @@ impl Certificates {
         let mut next = self.next.lock();
         match next.as_mut() {
             None if now >= self.serving.load().at + RENEW_AFTER => {
-                *next = Some((Arc::new(issue(&self.host, now)?), None))
+                *next = Some((Arc::new(issue(&self.hosts, now)?), None))
             }
             Some((issued, since)) if bundle.contains(&issued.pem) => {
                 let listed_since = *since.get_or_insert(now);
@@ -103,9 +103,9 @@ impl ResolvesServerCert for Certificates {
     }
 }
 
-fn issue(host: &str, at: Instant) -> Result<Issued, CertificateError> {
+fn issue(hosts: &[String], at: Instant) -> Result<Issued, CertificateError> {
     let key = rcgen::KeyPair::generate()?;
-    let mut parameters = rcgen::CertificateParams::new([host.into()])?;
+    let mut parameters = rcgen::CertificateParams::new(hosts)?;
     parameters
         .distinguished_name
         .push(rcgen::DnType::CommonName, format!("extender-gateway {:08x}", rand::random::<u32>()));
@@ -123,7 +123,7 @@ mod tests {
     use super::*;
 
     fn replica() -> Arc<Certificates> {
-        Certificates::new("gateway.kube-system.svc".into()).unwrap()
+        Certificates::new(vec!["gateway.kube-system.svc".into()]).unwrap()
     }
 
     fn is_trusted(replica: &Certificates, bundle: &str) -> bool {

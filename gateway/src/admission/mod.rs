@@ -1,18 +1,26 @@
-//! The two admission webhooks: one marks device pods, and one commits their Bindings.
+//! The admission webhooks: they mark device pods, refuse those that could not run, and commit their Bindings.
 
 pub mod bindings;
+mod callers;
 mod certificate;
-pub mod pods;
+pub mod mutation;
 pub mod registration;
+mod state;
+pub mod validation;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub use callers::{Callers, needs_watching};
 pub use certificate::Certificates;
-use extenders::objects::{StringMap, Text, nullable};
+use extenders::objects::{Pod, StringMap, Text, nullable};
 use gateway_config::Config;
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::{Deserialize, de::Error};
+use serde_json::{Value, json, value::RawValue};
+pub use state::GateState;
 
-use crate::wire::to_json;
+use crate::{cluster::Annotations, wire::to_json};
+
+/// The answer repeats it. A real one is a UUID.
+const MAX_UID: usize = 128;
 
 #[derive(Deserialize)]
 struct Review<T> {
@@ -53,9 +61,18 @@ pub fn gate_path(config: &Config) -> String {
     tag.as_ref().iter().take(16).fold("/bindings/".into(), |path, byte| format!("{path}{byte:02x}"))
 }
 
-impl<T: DeserializeOwned> Request<T> {
-    fn read(body: &[u8]) -> Result<Self, serde_json::Error> {
-        serde_json::from_slice::<Review<T>>(body).map(|review| review.request)
+impl Request<&RawValue> {
+    fn pod(&self) -> Result<Pod, serde_json::Error> {
+        let mut pod = Pod::from_json(self.object.get().as_bytes())?;
+        pod.metadata.namespace.clone_from(&self.namespace);
+        Ok(pod)
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Request<T> {
+    fn read(body: &'a [u8]) -> Result<Self, serde_json::Error> {
+        let request = serde_json::from_slice::<Review<T>>(body)?.request;
+        if request.uid.len() > MAX_UID { Err(Error::custom("the uid is too long")) } else { Ok(request) }
     }
 
     fn answer(&self, outcome: Result<Admitted, String>) -> Vec<u8> {
@@ -80,7 +97,16 @@ impl Admitted {
         self.patch.push(json!({"op": "add", "path": path, "value": value}));
     }
 
-    fn set_annotations(&mut self, annotations: &StringMap) {
-        self.set("/metadata/annotations", annotations);
+    fn annotate(&mut self, present: &StringMap, changes: Annotations) {
+        if present.keys().next().is_none() && changes.iter().any(|(_, value)| value.is_some()) {
+            self.set("/metadata/annotations", json!({}));
+        }
+        for (key, value) in changes.into_iter().filter(|(key, value)| present.text(key) != value.as_deref()) {
+            let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+            match value {
+                Some(value) => self.set(&path, value),
+                None => self.patch.push(json!({"op": "remove", "path": path})),
+            }
+        }
     }
 }

@@ -99,13 +99,10 @@ impl Running {
         let gateway = Gateway::new(config.clone(), SharedLedger::default(), Arc::new(api.clone()))?;
         let running = Self::listen(gateway.clone()).await?;
         if let Some(settings) = config.admission {
-            let certificates = Certificates::new(registration::host(&settings.endpoint))?;
+            let certificates = Certificates::new(registration::hosts(&settings))?;
             running.accept(bind(settings.listen).await?, Some(certificates.server_config()?));
-            gateway.fault.supervise(
-                "registration",
-                registration::Registration { gateway: gateway.clone(), api: api.clone(), settings, certificates }
-                    .maintain(),
-            );
+            let registration = registration::Registration::new(gateway.clone(), api.clone(), settings, certificates);
+            gateway.fault.supervise("registration", registration.maintain());
         }
 
         let watches = Watches::start(&api, &gateway)?;

@@ -24,6 +24,7 @@ const ROUND: Duration = Duration::from_millis(250);
 pub fn start(gateway: &Arc<Gateway>, api: &Api) {
     gateway.fault.supervise("allocatable", allocatable::publish(gateway.clone(), api.clone()));
     gateway.fault.supervise("marking", pending::mark(gateway.clone()));
+    gateway.fault.supervise("release", pending::release(gateway.clone(), api.clone()));
     gateway.fault.supervise("waking", pending::wake(gateway.clone()));
     gateway.fault.supervise("Reservation", reservations::manage(gateway.clone(), api.clone()));
 }

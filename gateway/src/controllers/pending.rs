@@ -1,4 +1,4 @@
-//! Two small writes to pending pods.
+//! Small writes to pending pods.
 
 use std::{
     sync::Arc,
@@ -12,8 +12,9 @@ use extenders::{
 
 use super::{next_round, writes::Writes};
 use crate::{
-    annotations::{MANAGED, TOUCHED, touch_value},
-    cluster::ClusterError,
+    admission::needs_watching,
+    annotations::{CALLER_GATE, MANAGED, TOUCHED, touch_value},
+    cluster::{ClusterError, kubernetes::Api},
     dispatch::notes::Parked,
     gateway::Gateway,
 };
@@ -35,6 +36,23 @@ pub async fn mark(gateway: Arc<Gateway>) {
         let unmarked: Vec<Arc<Pod>> = gateway.ledger.read().pending_pods().filter(is_unmarked).cloned().collect();
         let uids = unmarked.iter().filter(|pod| roster.is_gated(pod)).map(|pod| &pod.metadata.uid);
         writes.run(uids.map(|uid| (uid.clone(), annotate(&gateway, uid, MANAGED, "true".into()))).collect()).await;
+    }
+}
+
+/// Lets a held pod go to its scheduler once its Binding cannot skip us.
+pub async fn release(gateway: Arc<Gateway>, api: Api) {
+    let mut writes = Writes::to("release a held pod");
+    loop {
+        next_round(&gateway).await;
+        let roster = gateway.roster();
+        let is_held = |pod: &&Arc<Pod>| pod.has_scheduling_gate(CALLER_GATE);
+        let mut held: Vec<Arc<Pod>> = gateway.ledger.read().pending_pods().filter(is_held).cloned().collect();
+        held.retain(|pod| gateway.gate.watches(&pod.metadata.uid) || !needs_watching(&gateway, &roster.config, pod));
+        let (gateway, api) = (&gateway, &api);
+        let lift = |pod: Arc<Pod>| async move {
+            api.lift_scheduling_gate(&pod, CALLER_GATE).await.map(|pod| gateway.ledger.write().refresh_pod(pod))
+        };
+        writes.run(held.into_iter().map(|pod| (pod.metadata.uid.clone(), lift(pod))).collect()).await;
     }
 }
 

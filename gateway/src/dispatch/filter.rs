@@ -62,7 +62,7 @@ fn check_volcano_can_commit(call: &Call) -> Result<(), Arc<Denial>> {
     if config.volcano.sends_bind_task || call.gateway.cluster.is_in_memory() || !call.roster.is_gated(pod) {
         return Ok(());
     }
-    let why = match (&config.admission, call.gateway.is_gate_in_force()) {
+    let why = match (&config.admission, call.gateway.gate.is_in_force()) {
         (None, _) => {
             "Volcano would bind this pod with no devices. Set `admission` in the gateway's config, \
              or `volcano.sendsBindTask: true` if this Volcano build calls bindTask"

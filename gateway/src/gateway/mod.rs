@@ -19,6 +19,7 @@ use tokio::sync::{OnceCell, watch};
 
 pub use self::{fault::Fault, shared_ledger::SharedLedger, sight::Sight};
 use crate::{
+    admission::{Callers, GateState},
     cluster::Cluster,
     dispatch::{Denial, Outlook, Roster, commit::Turns, notes::Notes},
     remote::ClientError,
@@ -33,13 +34,14 @@ pub struct Gateway {
     pub role: watch::Sender<Role>,
     pub fault: Fault,
     pub sight: Sight,
+    pub gate: GateState,
+    pub callers: Callers,
     pub notes: Notes,
     pub turns: Turns,
     pub metrics: Arc<Metrics>,
     /// Our user name on the API server, once it has told us.
     pub user: OnceCell<String>,
     roster: ArcSwap<Roster>,
-    gate_in_force: AtomicBool,
     volcano_follows_nominations: AtomicBool,
     volcano_calls: AtomicU64,
     stopping: AtomicBool,
@@ -78,7 +80,8 @@ impl Gateway {
             metrics,
             user: OnceCell::new(),
             roster: ArcSwap::from_pointee(roster),
-            gate_in_force: AtomicBool::new(false),
+            gate: GateState::default(),
+            callers: Callers::default(),
             volcano_follows_nominations: AtomicBool::new(true),
             volcano_calls: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
@@ -142,6 +145,11 @@ impl Gateway {
 
     /// Why this replica should get no traffic, if so.
     pub fn unreadiness(&self) -> Option<&'static str> {
+        let needs_gate = self.roster().config.admission.is_some() && !self.cluster.is_in_memory();
+        self.unreadiness_apart_from_gate().or(self.gate.unreadiness().filter(|_| needs_gate))
+    }
+
+    pub fn unreadiness_apart_from_gate(&self) -> Option<&'static str> {
         let now = Instant::now();
         if self.stopping.load(Relaxed) {
             return Some("shutting down");
@@ -152,20 +160,11 @@ impl Gateway {
             Role::Leader { is_open: true, .. } | Role::Standby(Some(_)) => None,
             _ => Some("waiting for a leader"),
         };
-        let needs_gate = self.roster().config.admission.is_some() && !self.cluster.is_in_memory();
-        unfitness.or(leaderless).or((needs_gate && !self.is_gate_in_force()).then_some("installing the Binding gate"))
+        unfitness.or(leaderless)
     }
 
     pub fn begin_shutdown(&self) {
         self.stopping.store(true, Relaxed);
-    }
-
-    pub fn is_gate_in_force(&self) -> bool {
-        self.gate_in_force.load(Relaxed)
-    }
-
-    pub fn set_gate_in_force(&self, in_force: bool) {
-        self.gate_in_force.store(in_force, Relaxed);
     }
 
     /// Assumed until a call shows a release older than 1.12.

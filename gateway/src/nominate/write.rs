@@ -37,7 +37,7 @@ pub enum Change {
 pub type Batch = Vec<(Arc<str>, Change)>;
 
 pub fn is_held(pod: &Pod) -> bool {
-    pod.spec.scheduling_gates.iter().any(|gate| gate.name == NOMINATION_GATE)
+    pod.has_scheduling_gate(NOMINATION_GATE)
 }
 
 /// The node that we nominated, unless the scheduler has since written its own.
@@ -93,8 +93,7 @@ impl Writer {
     async fn release(&self, uid: &str) -> Result<(), ClusterError> {
         let _turn = self.gateway.turns.take(uid).await;
         let Some(pod) = self.pending(uid).filter(|pod| is_held(pod)) else { return Ok(()) };
-        let patch = json!({"metadata": {"uid": uid}, "spec": {"schedulingGates": [{"$patch": "delete", "name": NOMINATION_GATE}]}});
-        let pod = decode_pod(&self.api.merge_strategically::<Box<RawValue>>(&pod_path(&pod, None)?, &patch).await?)?;
+        let pod = self.api.lift_scheduling_gate(&pod, NOMINATION_GATE).await?;
         self.gateway.ledger.write().refresh_pod(pod);
         Ok(())
     }

@@ -5,24 +5,30 @@ use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 use gateway_config::{Remote, Tls, Verb};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
 use reqwest::{
-    Certificate, ClientBuilder, Identity, Url,
+    Certificate, ClientBuilder, Identity, Response, Url,
     dns::{Addrs, Name, Resolve, Resolving},
 };
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::breaker::Breaker;
 use crate::{
+    budget::Budget,
     dispatch::{Denial, Failure, Outlook},
     http_client,
-    telemetry::{self, Metrics},
+    telemetry::{self, Metrics, Throttle},
 };
 
 /// The most of a remote's own words that we pass on.
 const QUOTE_LIMIT: usize = 400;
 const FAIR_TRIAL: Duration = Duration::from_millis(100);
+/// How much longer than twice its request an answer may be, and how much of that `LONG_ANSWERS` does not count.
+const ANSWER_MARGIN: usize = 10 << 20;
+const FREE_MARGIN: usize = 64 << 10;
+
+static LONG_ANSWERS: Budget = Budget::new(64 << 20);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up a client for {name}: {why}")]
@@ -38,6 +44,7 @@ pub struct Client {
     verbs: BTreeMap<Verb, (Url, Breaker)>,
     max_body_size: usize,
     metrics: Arc<Metrics>,
+    errors: Throttle,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +89,7 @@ impl Client {
             verbs,
             max_body_size: max_body_size as usize,
             metrics,
+            errors: Throttle::default(),
         })
     }
 
@@ -116,7 +124,9 @@ impl Client {
             answer.and_then(|answer| read(&answer).map_err(|error| CallError::Unusable(quote(&error.to_string()))));
         self.metrics.extender_called(&self.name, verb, started.elapsed(), outcome.as_ref().err().map(CallError::cause));
         outcome.map(Some).map_err(|error| {
-            tracing::debug!(extender = self.name, verb = verb.name(), %error, "call failed");
+            if self.errors.is_due() {
+                tracing::warn!(extender = self.name, verb = verb.name(), %error, "a call to a remote extender failed");
+            }
             let cause =
                 if matches!(error, CallError::Timeout | CallError::Resting) { "timeout" } else { "call_failed" };
             Denial::new(&self.name, cause, Outlook::Failed, format_args!("{} {error}", verb.name()))
@@ -131,16 +141,40 @@ impl Client {
     async fn exchange(&self, url: &Url, body: Bytes) -> Result<Bytes, CallError> {
         let mut headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         telemetry::inject_context(&mut headers);
+        let asked = body.len();
         let request = self.http.post(url.clone()).headers(headers).body(body);
         let response = request.send().await.map_err(|error| CallError::Transport(root_cause(&error.without_url())))?;
         let status = response.status();
-        let body = Limited::new(reqwest::Body::from(response), self.max_body_size).collect().await;
-        let body = body.map_err(|error| CallError::Unusable(root_cause(&*error)))?.to_bytes();
+        let let_go = CancellationToken::new();
+        let body = let_go.run_until_cancelled(self.read_answer(response, asked, &let_go)).await;
+        let body =
+            body.unwrap_or_else(|| Err(CallError::Unusable("too many long answers are arriving at once".into())))?;
         if status == StatusCode::OK {
             Ok(body)
         } else {
-            Err(CallError::Status(status, quote(&String::from_utf8_lossy(&body))))
+            Err(CallError::Status(status, quote(&String::from_utf8_lossy(&body[..body.len().min(4 * QUOTE_LIMIT)]))))
         }
+    }
+
+    /// No verb's answer has much more to say than its request did.
+    async fn read_answer(
+        &self,
+        mut response: Response,
+        asked: usize,
+        let_go: &CancellationToken,
+    ) -> Result<Bytes, CallError> {
+        let limit = self.max_body_size.min(2 * asked + ANSWER_MARGIN);
+        let (mut body, mut share) = (Vec::new(), None);
+        while let Some(chunk) = response.chunk().await.map_err(|error| CallError::Unusable(root_cause(&error)))? {
+            if body.len() + chunk.len() > limit {
+                return Err(CallError::Unusable(format!("it is longer than the limit of {limit} bytes")));
+            }
+            body.extend_from_slice(&chunk);
+            if let Some(excess) = body.len().checked_sub(2 * asked + FREE_MARGIN) {
+                share.get_or_insert_with(|| LONG_ANSWERS.share(0, let_go.clone())).resize(excess);
+            }
+        }
+        Ok(body.into())
     }
 }
 

@@ -7,8 +7,8 @@ use extenders::{ledger::PodFacts, objects::Pod};
 use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use gateway_config::{Protocol, Verb};
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
@@ -27,6 +27,7 @@ use crate::{
 
 /// Calls under way at once when kube-scheduler's one call becomes one for each node.
 const PARALLEL_CALLS: usize = 16;
+const MAX_STATUS: usize = 64 << 10;
 
 pub struct VolcanoRemote {
     pub client: Client,
@@ -37,7 +38,7 @@ pub struct VolcanoRemote {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Reply {
-    #[serde(alias = "Status")]
+    #[serde(alias = "Status", deserialize_with = "short_value")]
     status: Value,
     #[serde(alias = "Code")]
     code: Option<i64>,
@@ -64,6 +65,15 @@ struct ListedStatus {
     code: i64,
     #[serde(alias = "Reason")]
     reason: String,
+}
+
+/// A `Value` can take thirty times the memory of its JSON.
+fn short_value<'de, D: Deserializer<'de>>(from: D) -> Result<Value, D::Error> {
+    let json = <&RawValue>::deserialize(from)?.get();
+    if json.len() > MAX_STATUS && !json.starts_with('"') {
+        return Err(D::Error::custom(format_args!("its status is longer than {MAX_STATUS} bytes")));
+    }
+    serde_json::from_str(json).map_err(D::Error::custom)
 }
 
 impl Reply {

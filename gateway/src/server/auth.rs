@@ -18,8 +18,7 @@ pub fn authenticate<B>(config: &Config, request: &Request<B>) -> Result<(), Refu
     }
     let matches = |offered: &[u8], secret: &str| bool::from(offered.ct_eq(secret.as_bytes()));
     match (request.endpoint, &config.auth.token) {
-        // A pod review changes nothing, and the API server shows its URL to whoever creates a pod.
-        (Endpoint::Health | Endpoint::Ready | Endpoint::PodReview, _) => Ok(()),
+        (endpoint, _) if endpoint.is_open() => Ok(()),
         (Endpoint::BindingReview, Some(_))
             if matches(request.head.uri.path().as_bytes(), &admission::gate_path(config)) =>
         {

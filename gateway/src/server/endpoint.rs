@@ -20,7 +20,8 @@ static SCHEDULER_NAMES: LazyLock<Vec<(Endpoint, String)>> = LazyLock::new(|| {
 pub enum Endpoint {
     /// None for a verb that the dialect lacks.
     Scheduler(Protocol, Option<Verb>),
-    PodReview,
+    PodMutation,
+    PodValidation,
     BindingReview,
     PeerBindingReview,
     Health,
@@ -41,7 +42,8 @@ impl Endpoint {
             )
         };
         match (listener, first, rest) {
-            (Listener::Admission, "pods", "") => Self::PodReview,
+            (Listener::Admission, "pods", "") => Self::PodMutation,
+            (Listener::Admission, "pods", "validate") => Self::PodValidation,
             (Listener::Admission, "bindings", _) => Self::BindingReview,
             (Listener::Admission, ..) => Self::Unknown,
             (_, "volcano", _) => scheduler(Protocol::Volcano),
@@ -62,7 +64,8 @@ impl Endpoint {
             Self::Scheduler(..) => {
                 SCHEDULER_NAMES.iter().find(|(endpoint, _)| *endpoint == self).map_or("unknown", |(_, name)| name)
             }
-            Self::PodReview => "admission/pods",
+            Self::PodMutation => "admission/pods",
+            Self::PodValidation => "admission/pods/validate",
             Self::BindingReview => "admission/bindings",
             Self::PeerBindingReview => "peer/bindings",
             Self::Health => "healthz",
@@ -87,7 +90,12 @@ impl Endpoint {
         self.is_commit() || matches!(self, Self::Scheduler(_, Some(_)) | Self::Api | Self::Page)
     }
 
+    /// It needs no credential. A pod review changes nothing, and the API server shows its URL to whoever creates a pod.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Health | Self::Ready | Self::PodMutation | Self::PodValidation)
+    }
+
     pub fn takes_body(self) -> bool {
-        self.is_commit() || matches!(self, Self::Scheduler(..) | Self::PodReview)
+        self.is_commit() || matches!(self, Self::Scheduler(..) | Self::PodMutation | Self::PodValidation)
     }
 }

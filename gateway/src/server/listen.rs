@@ -1,10 +1,10 @@
 //! Accepts connections until told to stop, then lets the requests under way finish.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use hyper::service::service_fn;
 use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    rt::{TokioExecutor, TokioIo},
     server::{
         conn::auto::Builder,
         graceful::{GracefulShutdown, Watcher},
@@ -18,10 +18,11 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Listener, Server};
+use super::{Listener, Server, connection::Connection};
+use crate::causes::with_causes;
 
-/// Longer than Go keeps an idle connection, so that it never posts on one that we are closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// For each connection: of unread input, and over HTTP/2 of unsent output.
+const BUFFER: usize = 128 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,6 +33,7 @@ pub async fn serve(
     tls: Option<rustls::ServerConfig>,
     stop: CancellationToken,
 ) {
+    let listener = if tls.is_some() { Listener::Admission } else { Listener::Main };
     let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
     let connections = GracefulShutdown::new();
     while let Some(accepted) = stop.run_until_cancelled(socket.accept()).await {
@@ -46,14 +48,25 @@ pub async fn serve(
         };
         stream.set_nodelay(true).ok();
         let (server, watcher) = (server.clone(), connections.watcher());
-        match tls.clone() {
-            None => tokio::spawn(converse(server, Listener::Main, stream, peer, watcher)),
-            Some(tls) => tokio::spawn(async move {
-                if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    converse(server, Listener::Admission, stream, peer, watcher).await;
+        let connection = Arc::new(Connection::new(listener, peer));
+        let tls = tls.clone();
+        tokio::spawn(async move {
+            let talk = async {
+                let Some(tls) = tls else { return converse(server, &connection, stream, watcher).await };
+                match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
+                    Ok(stream) => converse(server, &connection, stream, watcher).await,
+                    Err(error) if server.handshake_errors.is_due() => {
+                        tracing::info!(%peer, error = with_causes(&error), "a TLS handshake with the webhooks failed");
+                    }
+                    Err(_) => {}
                 }
-            }),
-        };
+            };
+            tokio::select! {
+                biased;
+                () = talk => {}
+                () = connection.must_go() => {}
+            }
+        });
     }
     drop(socket);
     timeout(DRAIN_TIMEOUT, connections.shutdown()).await.ok();
@@ -61,18 +74,18 @@ pub async fn serve(
 
 async fn converse(
     server: Arc<Server>,
-    listener: Listener,
+    connection: &Arc<Connection>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    peer: SocketAddr,
     watcher: Watcher,
 ) {
     let mut builder = Builder::new(TokioExecutor::new());
-    if listener == Listener::Main {
+    if connection.listener == Listener::Main {
         builder = builder.http1_only();
     }
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    let service = service_fn(move |request| server.clone().answer(listener, peer, request));
+    builder.http1().max_buf_size(BUFFER);
+    builder.http2().initial_connection_window_size(2 * BUFFER as u32).max_send_buf_size(BUFFER);
+    let service = service_fn(|request| server.clone().answer(connection.clone(), request));
     if let Err(error) = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await {
-        tracing::trace!(%peer, %error, "a connection ended badly");
+        tracing::debug!(peer = %connection.peer, error = with_causes(&*error), "a connection ended badly");
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod auth;
 mod body;
+mod connection;
 mod endpoint;
 mod forward;
 mod listen;
@@ -21,15 +22,18 @@ use std::{
 use bytes::Bytes;
 use futures::FutureExt;
 use http::request::Parts;
+use http_body_util::Full;
 use hyper::body::Incoming;
 pub use listen::serve;
+use tokio_util::sync::CancellationToken;
 use tower::{ServiceBuilder, ServiceExt};
 use tracing::Instrument;
 
 use self::{
-    body::{Budget, Unread},
+    body::{Buffered, Unread},
+    connection::Connection,
     endpoint::Endpoint,
-    respond::{Refusal, Response},
+    respond::Refusal,
 };
 use crate::{
     gateway::Gateway,
@@ -42,9 +46,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     gateway: Arc<Gateway>,
-    budget: Budget,
     peers: reqwest::Client,
     forwarding_errors: Throttle,
+    handshake_errors: Throttle,
+    unanswered_reviews: Throttle,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +69,8 @@ impl Server {
     pub fn new(gateway: Arc<Gateway>) -> Result<Arc<Self>, reqwest::Error> {
         Ok(Arc::new(Self {
             gateway,
-            budget: Budget::default(),
+            handshake_errors: Throttle::default(),
+            unanswered_reviews: Throttle::default(),
             forwarding_errors: Throttle::default(),
             peers: http_client::without_roots().build()?,
         }))
@@ -72,43 +78,68 @@ impl Server {
 
     async fn answer(
         self: Arc<Self>,
-        listener: Listener,
-        peer: SocketAddr,
+        connection: Arc<Connection>,
         request: http::Request<Incoming>,
-    ) -> Result<Response, Infallible> {
+    ) -> Result<http::Response<Full<Bytes>>, Infallible> {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        let endpoint = Endpoint::of(listener, head.uri.path());
+        let endpoint = Endpoint::of(connection.listener, head.uri.path());
         let span = telemetry::request_span(endpoint.name(), &head.headers);
 
-        let server = &*self;
+        let (server, connection) = (&*self, &*connection);
         let stack = ServiceBuilder::new()
             .timeout(REQUEST_TIMEOUT)
             .filter_async(|request: Request<Unread>| async move {
-                match auth::authenticate(&server.gateway.roster().config, &request) {
+                let outcome = auth::authenticate(&server.gateway.roster().config, &request);
+                connection.note_request(outcome.is_ok() && !endpoint.is_open());
+                match outcome {
                     Ok(()) => Ok(request),
                     Err(refusal) => Err(request.body.refuse(refusal).await),
                 }
             })
             .filter_async(|request: Request<Unread>| body::buffer(server, request))
             .service_fn(|request| route::route(server, request));
-        let call = stack.oneshot(Request { endpoint, peer, head, body: Unread::new(body) }).instrument(span);
-        let outcome = match AssertUnwindSafe(call).catch_unwind().await {
-            Ok(outcome) => outcome.map_err(|error| error.downcast().map_or(Refusal::TimedOut, |refusal| *refusal)),
-            Err(_) => Err(Refusal::Internal("the gateway hit a bug; its log has the details".into())),
+        let let_go = CancellationToken::new();
+        let body = Unread::new(body, endpoint, let_go.clone());
+        let call = stack.oneshot(Request { endpoint, peer: connection.peer, head, body }).instrument(span);
+        let mut caller = Waiting {
+            server,
+            review: Some((endpoint, started)).filter(|_| connection.listener == Listener::Admission),
         };
+        let outcome = match let_go.run_until_cancelled(AssertUnwindSafe(call).catch_unwind()).await {
+            Some(Ok(outcome)) => {
+                outcome.map_err(|error| error.downcast().map_or(Refusal::TimedOut, |refusal| *refusal))
+            }
+            Some(Err(_)) => Err(Refusal::Internal("the gateway hit a bug; its log has the details".into())),
+            None => Err(Refusal::Crowded),
+        };
+        caller.review = None;
 
         self.gateway.metrics.request_ended(
             endpoint.name(),
             started.elapsed(),
             outcome.as_ref().err().map(Refusal::cause),
         );
-        Ok(outcome.unwrap_or_else(|refusal| refusal.into_response(endpoint)))
+        let mut response = outcome.unwrap_or_else(|refusal| refusal.into_response(endpoint));
+        if connection.listener == Listener::Admission {
+            response = body::charge_answer(response, connection.close.clone());
+        }
+        Ok(response.map(Full::new))
     }
 }
 
-/// A body in memory, with its share of the budget.
-struct Buffered {
-    bytes: Bytes,
-    _share: Option<tokio::sync::OwnedSemaphorePermit>,
+/// Notices an API server that stops waiting for a review, since hyper then just drops the call.
+struct Waiting<'a> {
+    server: &'a Server,
+    review: Option<(Endpoint, Instant)>,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let Some((endpoint, started)) = self.review else { return };
+        self.server.gateway.metrics.request_ended(endpoint.name(), started.elapsed(), Some("abandoned"));
+        if self.server.unanswered_reviews.is_due() {
+            tracing::warn!(endpoint = %endpoint.name(), after = ?started.elapsed(), "the API server gave up on a review");
+        }
+    }
 }

@@ -3,12 +3,11 @@
 use bytes::Bytes;
 use gateway_config::Protocol;
 use http::{HeaderValue, StatusCode, header};
-use http_body_util::Full;
 
 use super::endpoint::Endpoint;
 use crate::wire;
 
-pub type Response = http::Response<Full<Bytes>>;
+pub type Response = http::Response<Bytes>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -29,6 +28,8 @@ pub enum Refusal {
     Of(Box<Refusal>, Bytes),
     #[error("the request timed out")]
     TimedOut,
+    #[error("too many requests are unfinished, and this was the oldest or the slowest")]
+    Crowded,
     #[error("{0}")]
     Unavailable(String),
     /// Only for a call that another replica forwarded; it looks for the leader again.
@@ -39,7 +40,7 @@ pub enum Refusal {
 }
 
 pub fn with_type(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+    let mut response = Response::new(body.into());
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
@@ -104,6 +105,7 @@ impl Refusal {
             Self::Malformed(_) => ("malformed", StatusCode::BAD_REQUEST),
             Self::Of(refusal, _) => refusal.classify(),
             Self::TimedOut => ("timeout", StatusCode::REQUEST_TIMEOUT),
+            Self::Crowded => ("crowded", StatusCode::TOO_MANY_REQUESTS),
             Self::Unavailable(_) => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
             Self::Misdirected => ("misdirected", StatusCode::MISDIRECTED_REQUEST),
             Self::Internal(_) => ("internal", StatusCode::INTERNAL_SERVER_ERROR),

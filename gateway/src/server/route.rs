@@ -1,7 +1,7 @@
 //! Hands each authenticated, buffered request to whoever answers it.
 
 use gateway_config::Protocol;
-use http::Method;
+use tokio::{sync::Semaphore, task::block_in_place};
 
 use super::{
     Buffered, Request, Server, api,
@@ -13,11 +13,6 @@ use crate::{admission, wire};
 
 pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Response, Refusal> {
     let (gateway, endpoint, body) = (&server.gateway, request.endpoint, &request.body.bytes);
-    match (endpoint.takes_body(), &request.head.method) {
-        (true, &Method::POST) | (false, &Method::GET | &Method::HEAD) => {}
-        _ if endpoint == Endpoint::Unknown => {}
-        (takes_body, _) => return Err(Refusal::WrongMethod(if takes_body { "POST" } else { "GET" })),
-    }
     if let Some(answer) =
         (endpoint == Endpoint::BindingReview).then(|| admission::bindings::answer_probe(body)).flatten()
     {
@@ -36,7 +31,8 @@ pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Respon
         Endpoint::Scheduler(Protocol::Kube, Some(verb)) => {
             wire::kube::answer(gateway, verb, request.head.uri.query(), body).await.map_err(|error| error.to_string())
         }
-        Endpoint::PodReview => admission::pods::review(gateway, body).map_err(|error| error.to_string()),
+        Endpoint::PodMutation => paced(body, || admission::mutation::review(gateway, body)).await,
+        Endpoint::PodValidation => paced(body, || admission::validation::review(gateway, body)).await,
         Endpoint::BindingReview | Endpoint::PeerBindingReview => {
             admission::bindings::review(gateway, body, forward::is_trusted_review(&request))
                 .await
@@ -56,4 +52,16 @@ pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Respon
         }
     };
     answer.map(respond::json).map_err(|why| Refusal::malformed(why, body))
+}
+
+/// A large review takes milliseconds and several times its size to read, so those take turns, and
+/// leave the threads that serve other calls free.
+async fn paced(body: &[u8], review: impl FnOnce() -> Result<Vec<u8>, serde_json::Error>) -> Result<Vec<u8>, String> {
+    const LARGE: usize = 64 << 10;
+    static TURN: Semaphore = Semaphore::const_new(1);
+    if body.len() <= LARGE {
+        return review().map_err(|error| error.to_string());
+    }
+    let _turn = TURN.acquire().await;
+    block_in_place(review).map_err(|error| error.to_string())
 }

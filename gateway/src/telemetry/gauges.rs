@@ -37,6 +37,15 @@ struct Card {
 
 type Observe = fn(&Census, &dyn AsyncInstrument<f64>);
 
+type Holds = fn(&Gateway) -> bool;
+
+const OF_THE_REPLICA: [(&str, &str, Holds); 2] = [
+    ("leader", "1 while this replica may decide", |gateway| gateway.authority().is_ok()),
+    ("webhooks_narrowed", "1 while a namespace selector lets pods skip the webhooks", |gateway| {
+        gateway.gate.is_narrowed()
+    }),
+];
+
 const OF_THE_CLUSTER: [(&str, &str, Observe); 8] = [
     (CARD_MEMORY, "The part of a card's memory that pods have", |census, gauge| {
         census.cards.iter().for_each(|card| gauge.observe(card.memory, &card.labels));
@@ -67,9 +76,12 @@ const OF_THE_CLUSTER: [(&str, &str, Observe); 8] = [
 ];
 
 pub fn register(meter: &Meter, gateway: Weak<Gateway>, census: &Arc<ArcSwapOption<Census>>) {
-    let leads = move || gateway.upgrade().is_some_and(|gateway| gateway.authority().is_ok());
-    let leader = meter.u64_observable_gauge("leader").with_description("1 while this replica may decide");
-    leader.with_callback(move |gauge| gauge.observe(leads().into(), &[])).build();
+    for (name, help, holds) in OF_THE_REPLICA {
+        let gateway = gateway.clone();
+        let gauge = meter.u64_observable_gauge(name).with_description(help);
+        let value = move || gateway.upgrade().is_some_and(|gateway| holds(&gateway));
+        gauge.with_callback(move |gauge| gauge.observe(value().into(), &[])).build();
+    }
 
     for (name, help, observe) in OF_THE_CLUSTER {
         let census = census.clone();

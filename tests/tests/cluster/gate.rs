@@ -88,14 +88,7 @@ async fn an_admitted_binding_that_never_lands_is_freed() {
     let cluster = Cluster::start(machines(1, 1)).await;
     let api = &cluster.api;
     // Validation comes after the gate, so this policy rejects a Binding that the gateway has already committed.
-    let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": "reject-lost"}));
-    let rule =
-        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]});
-    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "request.name != 'lost'"}]});
-    let in_force = json!({"policyName": "reject-lost", "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", in_force)] {
-        api.create(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})).await;
-    }
+    api.create_all(policy("reject-lost", "CREATE", &["pods/binding"], "request.name != 'lost'")).await;
     let gateway = cluster.gateway(json!({})).await;
     let (lost, next) = (api.create(pod("lost").gib(16)).await, api.create(pod("next").gib(16)).await);
     let dry_run = format!("{}/binding?dryRun=All", pod_path("lost"));

@@ -46,19 +46,18 @@ impl<F: AsyncFn(&Cluster, &Gateway) -> Process> Scheduler<F> {
         let cluster = Cluster::start(machines(1, 2)).await;
         let api = &cluster.api;
         api.create_all([priority_class("lowest", 1), priority_class("low", 10), priority_class("high", 1000)]).await;
-        let create = async |pod: Pod, name: &str, class: &str, min_member| {
-            let mut group = pod_group(name, min_member);
+        let create = async |pod: Pod, name: &str, class: &str| {
+            let mut group = pod_group(name, 1);
             group["spec"]["priorityClassName"] = class.into();
             api.create_all([group, (self.claim)(pod.priority(class), name).into()]).await;
         };
         for (name, card, class) in layout {
-            // Volcano never takes a gang below its minimum.
-            create(pod(name).holding(card, 8).on("node-0"), name, class, 0).await;
+            create(pod(name).holding(card, 8).on("node-0"), name, class).await;
             api.set_phase(name, "Running").await;
         }
         let gateway = cluster.gateway(json!({})).await;
         let scheduler = (self.start)(&cluster, &gateway).await;
-        create(pod("urgent").gib(16), "urgent", "high", 1).await;
+        create(pod("urgent").gib(16), "urgent", "high").await;
         ((scheduler, gateway), cluster)
     }
 }

@@ -194,6 +194,10 @@ impl Pod {
         !self.spec.node_name.is_empty()
     }
 
+    pub fn has_scheduling_gate(&self, name: &str) -> bool {
+        self.spec.scheduling_gates.iter().any(|gate| gate.name == name)
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }

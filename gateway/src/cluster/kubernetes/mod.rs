@@ -37,6 +37,13 @@ pub fn decode_pod(json: &RawValue) -> Result<Arc<Pod>, ClusterError> {
     }
 }
 
+impl Api {
+    pub async fn lift_scheduling_gate(&self, pod: &Pod, gate: &str) -> Result<Arc<Pod>, ClusterError> {
+        let patch = json!({"metadata": {"uid": pod.metadata.uid}, "spec": {"schedulingGates": [{"$patch": "delete", "name": gate}]}});
+        decode_pod(&self.merge_strategically::<Box<RawValue>>(&pod_path(pod, None)?, &patch).await?)
+    }
+}
+
 impl Cluster for Api {
     fn read_pod<'a>(&'a self, pod: &'a PodRef) -> Reply<'a, PodDocument> {
         async move {

@@ -84,15 +84,18 @@ async fn commit_in_turn(gateway: &Arc<Gateway>, target: &PodRef, node: &str, doo
     if let Some(outcome) = if_bound(gateway, &target, node) {
         return outcome;
     }
-    if matches!(door, Door::Gate { .. }) && turn.is_none() && !needs_commit(gateway, &pod) {
-        return Ok(attempt::committed(&pod, attempt::allocation_annotations(None)));
-    }
-    if matches!(door, Door::Gate { is_trusted: false, .. }) && !gateway.notes.was_offered(&target.uid, node) {
-        return Err(Denial::ours(
-            "unasked",
-            Outlook::Failed,
-            "no scheduler has asked the current leader about this pod and node",
-        ));
+    if let Door::Gate { is_trusted, .. } = door {
+        let stake = stake_in(gateway, &pod, node);
+        if stake == Stake::Nothing && turn.is_none() {
+            return Ok(attempt::committed(&pod, attempt::allocation_annotations(None)));
+        }
+        if stake == Stake::Devices && !is_trusted && !gateway.notes.was_offered(&target.uid, node) {
+            let why = format_args!(
+                "no scheduler has asked the current leader about this pod and node; is {} set up to call it?",
+                pod.spec.scheduler_name
+            );
+            return Err(Denial::ours("unasked", Outlook::Failed, why));
+        }
     }
 
     let outcome = attempt::attempt(gateway, &mut turn, pod.clone(), node, door).await;
@@ -100,14 +103,31 @@ async fn commit_in_turn(gateway: &Arc<Gateway>, target: &PodRef, node: &str, doo
         && !matches!(door, Door::Gate { dry_run: true, .. })
     {
         report(gateway, pod, node, denial);
+    } else if matches!(door, Door::Bind { .. }) {
+        gateway.callers.note_bind(&gateway.roster().config, &pod);
     }
     outcome
 }
 
-/// A pod stays marked when a change of config leaves no extender for it, and then no scheduler asks about it.
-fn needs_commit(gateway: &Gateway, pod: &Arc<Pod>) -> bool {
+#[derive(PartialEq)]
+enum Stake {
+    /// A pod stays marked when a change of config leaves no extender for it, and then no scheduler asks about it.
+    Nothing,
+    /// The vendor's plugin serves it on this node, so a commit only counts it.
+    Load,
+    Devices,
+}
+
+fn stake_in(gateway: &Gateway, pod: &Arc<Pod>, node: &str) -> Stake {
     let call = Call::new(gateway, Protocol::Volcano, pod.clone(), &[], &[]);
-    call.panel().map_or(true, |panel| panel.iter().any(|seat| !seat.takes_every_pod() || seat.is_told_at_commit()))
+    let Ok(panel) = call.panel() else { return Stake::Devices };
+    let has_remote =
+        panel.iter().any(|seat| !seat.is_hosted() && (seat.is_told_at_commit() || !seat.takes_every_pod()));
+    match &call.applicant.request {
+        None if !has_remote => Stake::Nothing,
+        Some(request) if !has_remote && gateway.ledger.read().leaves_to_vendor(request, node) => Stake::Load,
+        _ => Stake::Devices,
+    }
 }
 
 /// The pod as the API server has it, never as the caller describes it.

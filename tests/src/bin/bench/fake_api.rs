@@ -76,7 +76,7 @@ impl FedGateway {
 
 struct FakeApi {
     lists: HashMap<&'static str, List>,
-    lease: Mutex<Option<Value>>,
+    lease: Mutex<Value>,
     expiry: Arc<Notify>,
     warning: Once,
 }
@@ -102,7 +102,12 @@ impl FakeApi {
             ("reservations", List::new(fleet, |host| Vec::from_iter(host.reservation()))),
             ("podgroups", List::new(fleet, |_| Vec::new())),
         ];
-        Self { lists: lists.into(), lease: Mutex::default(), expiry: Arc::default(), warning: Once::new() }
+        Self {
+            lists: lists.into(),
+            lease: Mutex::new(stored(released_lease())),
+            expiry: Arc::default(),
+            warning: Once::new(),
+        }
     }
 
     fn answer(&self, request: &Request<Bytes>) -> Response<Body> {
@@ -113,7 +118,7 @@ impl FakeApi {
         let (parent, last) = url.path().rsplit_once('/').unwrap_or_default();
         match (request.method(), self.lists.get(last)) {
             (method, _) if url.path().contains("/leases") => self.lease(method, request.body()),
-            (&Method::GET, Some(_)) if query.contains_key("watch") => self.watch(),
+            (&Method::GET, Some(_)) if query.contains_key("watch") => self.watch(number("timeoutSeconds")),
             (&Method::GET, Some(list)) if wants_unbound => list.page(list.length, None),
             (&Method::GET, Some(list)) => list.page(number("continue").unwrap_or(0), number("limit")),
             (&Method::GET, None) if parent.ends_with("/reservations") => self.lists["reservations"].named(last),
@@ -128,21 +133,30 @@ impl FakeApi {
     fn lease(&self, method: &Method, body: &[u8]) -> Response<Body> {
         let mut lease = self.lease.lock();
         if method != Method::GET {
-            let written = lease.insert(serde_json::from_slice(body).expect("a JSON Lease"));
-            merge(&mut written["metadata"], json!({"uid": "lease", "resourceVersion": "1"}));
+            *lease = stored(serde_json::from_slice(body).expect("a JSON Lease"));
         }
-        lease.as_ref().map_or_else(|| json_response(404, &failure(404, "NotFound")), |lease| json_response(200, lease))
+        json_response(200, &lease)
     }
 
-    fn watch(&self) -> Response<Body> {
-        let expired = self.expiry.clone().notified_owned();
-        let event = stream::once(async {
-            expired.await;
+    fn watch(&self, seconds: Option<usize>) -> Response<Body> {
+        let expiry = self.expiry.clone();
+        let lifetime = seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds as u64));
+        let event = stream::once(async move {
+            let has_expired = tokio::time::timeout(lifetime, expiry.notified_owned()).await.is_ok();
             let event = json!({"type": "ERROR", "object": failure(410, "Expired")});
-            Ok::<_, Infallible>(Frame::data(Bytes::from(format!("{event}\n"))))
+            Ok::<_, Infallible>(Frame::data(Bytes::from(if has_expired {
+                format!("{event}\n")
+            } else {
+                String::new()
+            })))
         });
         Response::new(Body::wrap(StreamBody::new(event)))
     }
+}
+
+fn stored(mut lease: Value) -> Value {
+    merge(&mut lease["metadata"], json!({"uid": "lease", "resourceVersion": "1"}));
+    lease
 }
 
 impl List {

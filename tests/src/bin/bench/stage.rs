@@ -10,15 +10,14 @@ use harness::prelude::*;
 use crate::Options;
 use crate::fleet::{Fill, Fleet, Host};
 
-const ADMISSION_API: &str = "/apis/admissionregistration.k8s.io/v1";
-const ADMISSION_KINDS: [&str; 3] =
-    ["mutatingwebhookconfigurations", "validatingadmissionpolicies", "validatingadmissionpolicybindings"];
+const POLICY_KINDS: [&str; 2] = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
+const WEBHOOK_KINDS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
 
 pub struct Stage {
     pub plane: ControlPlane,
     pub fleet: Fleet,
-    /// The chart's webhooks and policy, by path. They exist only while a gateway with the gate runs.
-    admission: Vec<(String, Value)>,
+    /// The chart's policies. They exist only while a gateway with the gate runs.
+    admission: Vec<Value>,
 }
 
 impl Stage {
@@ -41,8 +40,10 @@ impl Stage {
         // This drops the checker, which would otherwise run inside every measurement.
         let plane = into_plane(cluster);
         let mut admission = Vec::new();
-        for path in ADMISSION_KINDS.map(|kind| format!("{ADMISSION_API}/{kind}/{RELEASE}")) {
-            admission.push((path.clone(), as_new(plane.api.get(&path).await)));
+        for kind in POLICY_KINDS {
+            for listed in plane.api.list(&format!("{ADMISSION}/{kind}")).await {
+                admission.push(as_new(plane.api.get(&format!("{ADMISSION}/{kind}/{}", name(&listed))).await));
+            }
         }
         let stage = Self { plane, fleet, admission };
         stage.remove_admission().await;
@@ -61,7 +62,7 @@ impl Stage {
     pub async fn gateway(&self, settings: Value) -> Gateway {
         let has_gate = settings.get("admission") != Some(&Value::Null);
         if has_gate {
-            self.plane.api.create_all(self.admission.iter().map(|(_, object)| object.clone())).await;
+            self.plane.api.create_all(self.admission.clone()).await;
         }
         let mut gateway = Gateway::spawn(&self.plane, settings, &self.plane.kubeconfig(User::Gateway));
         gateway.ready().await;
@@ -80,8 +81,8 @@ impl Stage {
     }
 
     async fn remove_admission(&self) {
-        for (path, _) in &self.admission {
-            self.plane.api.try_delete(path).await.ok();
+        for kind in POLICY_KINDS.into_iter().chain(WEBHOOK_KINDS) {
+            self.plane.api.delete(&format!("{ADMISSION}/{kind}")).await;
         }
         eventually("admission is gone", async || self.is_marked(forgery()).await == Ok(false)).await;
     }

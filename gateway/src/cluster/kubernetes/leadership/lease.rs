@@ -82,7 +82,9 @@ impl Lease {
         let found = self.read().await?;
         // Ours, and untouched since we last led.
         let is_kept = self.wait_left().is_zero()
-            && found.as_ref().zip(self.hold.as_ref()).is_some_and(|(lease, hold)| self.is_ours(lease) && lease["spec"]["acquireTime"] == hold.lease["spec"]["acquireTime"]);
+            && found.as_ref().zip(self.hold.as_ref()).is_some_and(|(lease, hold)| {
+                self.is_ours(lease) && lease["spec"]["acquireTime"] == hold.lease["spec"]["acquireTime"]
+            });
         self.hold.take_if(|_| !is_kept);
         let (seen, unchanged_for) =
             self.seen.as_ref().map_or((&Value::Null, Duration::ZERO), |it| (&it.0, it.1.elapsed()));
