@@ -1,5 +1,6 @@
 //! A control plane with machines, the chart and the checker: what most tests start from.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -28,8 +29,14 @@ impl Cluster {
     /// Starts a control plane with the gateway's and Volcano's CRDs, and the machines. The chart is not yet installed.
     pub async fn start(machines: impl IntoIterator<Item = Machine>) -> Self {
         let plane = ControlPlane::start().await;
+        install_volcano_api(&plane).await;
+        Self::on(plane, machines).await
+    }
+
+    /// The same on a control plane that has what it needs of Volcano.
+    pub async fn on(plane: ControlPlane, machines: impl IntoIterator<Item = Machine>) -> Self {
         let crds = serde_saphyr::from_multiple(&gateway::run(&["print", "crds"]).await).expect("CRDs in YAML");
-        tokio::join!(plane.install_crds(crds), install_volcano_api(&plane));
+        plane.install_crds(crds).await;
         plane.api.create(released_lease()).await;
         plane.api.create_all(machines.into_iter().flat_map(Machine::objects)).await;
         Self { api: plane.api.clone(), checker: Checker::start(&plane.api).await, plane, chart: OnceCell::new() }
@@ -49,7 +56,7 @@ impl Cluster {
     /// Installs the chart, once. With no controllers its Deployment starts nothing, but the rest takes effect.
     pub async fn install_chart(&self) {
         let mut helm = self.helm();
-        helm.args(["install", RELEASE]).arg(repository("config/helm"));
+        helm.args(["install", RELEASE]).arg(chart());
         self.chart.get_or_init(async || drop(output(helm).await)).await;
     }
 
@@ -111,6 +118,11 @@ impl Cluster {
         }
         gateway
     }
+}
+
+/// `GATEWAY_CHART`, which goes with `GATEWAY_BIN`, or else this repository's.
+pub fn chart() -> PathBuf {
+    std::env::var_os("GATEWAY_CHART").map_or_else(|| repository("config/helm"), PathBuf::from)
 }
 
 /// Volcano's configuration, as the gateway prints it for callers of `url`.

@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::api::{Api, items, name, text};
+use crate::api::{Api, items, merge, name, text};
 use crate::ports::free_address;
 use crate::process::{Process, asset};
 use crate::wait::eventually;
@@ -77,6 +77,8 @@ impl ControlPlane {
         command.args(["--authorization-mode=RBAC", "--service-account-issuer=https://127.0.0.1"]);
         command.args(["--service-cluster-ip-range=10.96.0.0/24", "--disable-admission-plugins=TaintNodesByCondition"]);
         command.args(["--enable-priority-and-fairness=false", "--profiling=false"]);
+        // A webhook's Service is then called at its endpoints, as no kube-proxy runs.
+        command.arg("--enable-aggregator-routing=true");
         // This needs a newer etcd than conda-forge has, and otherwise fills the log.
         command.arg("--feature-gates=SizeBasedListCostEstimate=false");
         command.arg("--tls-cert-file").arg(&public).arg("--service-account-key-file").arg(&public);
@@ -116,10 +118,17 @@ impl ControlPlane {
 
     /// A kubeconfig whose server is `url`, such as that of a proxy.
     pub fn kubeconfig_via(&self, user: User, url: &str) -> PathBuf {
+        self.kubeconfig_with(user, json!({"server": url}))
+    }
+
+    /// `overrides` are merged into its `cluster`.
+    pub fn kubeconfig_with(&self, user: User, overrides: Value) -> PathBuf {
+        let mut cluster = json!({"server": self.url(), "certificate-authority": self.path("tls.crt")});
+        merge(&mut cluster, overrides);
         let namespace = if user == User::Gateway { RELEASE } else { "default" };
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": self.path("tls.crt")}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": token(self.secret, user)}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
         });

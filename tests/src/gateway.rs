@@ -84,6 +84,17 @@ impl Gateway {
         .await;
     }
 
+    pub async fn logs(&self, words: &str) {
+        eventually(&format!("the gateway logs {words:?}"), async || self.process.log().contains(words)).await;
+    }
+
+    /// Merges `patch` into its config file.
+    pub fn reconfigure(&self, plane: &ControlPlane, patch: Value) {
+        let mut settings = serde_json::from_slice(&std::fs::read(&self.config).expect("the config")).expect("JSON");
+        merge(&mut settings, patch);
+        std::fs::rename(plane.write_new("next.yaml", &settings.to_string()), &self.config).expect("replace the config");
+    }
+
     /// Starts it again on the same ports, after a SIGKILL if it is still running, and waits until it is ready.
     pub async fn restart(&mut self) {
         self.process.kill();

@@ -21,6 +21,7 @@ pub mod replicas;
 pub mod schedulers;
 pub mod server;
 pub mod service;
+pub mod tls;
 pub mod wait;
 
 /// Asserts that `text` contains each of `words`.

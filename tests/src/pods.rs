@@ -67,6 +67,12 @@ impl Api {
         .await
     }
 
+    /// Waits until the gateway has changed the pod to make kube-scheduler try it again.
+    pub async fn woken(&self, name: &str) {
+        let is_touched = async || annotation(&self.pod(name).await, "extender-gateway.io/touched").is_some();
+        eventually(&format!("{name} is woken"), is_touched).await;
+    }
+
     pub async fn set_phase(&self, name: &str, phase: &str) {
         self.patch(&format!("{}/status", pod_path(name)), &json!({"status": {"phase": phase}})).await;
     }

@@ -1,6 +1,7 @@
 //! An HTTP proxy in front of the API server that delays, stalls and cuts one client's traffic.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ struct Faults {
     latency: Duration,
     /// Requests whose path or body holds this text wait.
     stalled: Option<String>,
+    /// Of the patches, every so many gets a 500.
+    failing_patches: Option<usize>,
     watches_held: bool,
     /// Watches opened under an earlier value end with 410 Gone.
     epoch: u32,
@@ -41,9 +44,15 @@ impl Proxy {
         let seen = requests.clone();
         let server = Server::http(move |request| {
             seen.lock().push(format!("{} {}", request.method(), request.uri()));
+            let patches = seen.lock().iter().filter(|request| request.starts_with("PATCH")).count();
+            let fails = request.method() == "PATCH"
+                && current.borrow().failing_patches.is_some_and(|every| patches % every == 0);
             // Detached, because a request that has left its client arrives even if the client has given up.
-            let forwarding = tokio::spawn(forward(api.clone(), current.clone(), request));
-            async { forwarding.await.ok().flatten().unwrap_or_else(|| json_response(502, &json!({}))) }
+            let forwarding = (!fails).then(|| tokio::spawn(forward(api.clone(), current.clone(), request)));
+            async {
+                let Some(forwarding) = forwarding else { return json_response(500, &json!({})) };
+                forwarding.await.ok().flatten().unwrap_or_else(|| json_response(502, &json!({})))
+            }
         });
         Self { server: server.await, faults, requests }
     }
@@ -55,6 +64,14 @@ impl Proxy {
     /// Every request so far, as `METHOD /path?query`.
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().clone()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.server.address
+    }
+
+    pub fn fail_one_patch_in(&self, every: usize) {
+        self.faults.send_modify(|faults| faults.failing_patches = Some(every));
     }
 
     pub fn delay(&self, latency: Duration) {

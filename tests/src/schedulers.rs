@@ -1,10 +1,12 @@
 //! The real kube-scheduler and Volcano.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::api::{merge, plural};
+use crate::cluster::from_yaml;
 use crate::control_plane::{ControlPlane, User};
 use crate::objects::queue;
 use crate::process::{Process, asset, path_from};
@@ -68,6 +70,27 @@ impl Volcano {
         command.env("KUBECONFIG", kubeconfig).env("DEBUG_SOCKET_DIR", plane.path("volcano-sockets"));
         plane.spawn("volcano", &mut command)
     }
+}
+
+/// Installs the CRDs of the checkout in `VOLCANO_SOURCE`, and starts `VOLCANO_CONTROLLERS_BIN`.
+pub async fn install_real_volcano(plane: &ControlPlane) -> Process {
+    let folders =
+        ["volcano", "jobflow"].map(|part| path_from("VOLCANO_SOURCE").join(format!("config/crd/{part}/bases")));
+    let files = folders.iter().flat_map(|folder| std::fs::read_dir(folder).expect("Volcano's CRDs")).flatten();
+    plane.install_crds(files.map(|file| read_yaml(&file.path())).collect()).await;
+    let mut controllers = Command::new(path_from("VOLCANO_CONTROLLERS_BIN"));
+    controllers.arg("--kubeconfig").arg(plane.kubeconfig(User::Scheduler));
+    controllers.args(["--leader-elect=false", "--listen-address=127.0.0.1:0", "--healthz-address=127.0.0.1:0"]);
+    plane.spawn("volcano-controllers", &mut controllers)
+}
+
+/// The scheduler config that Volcano's chart ships.
+pub fn shipped_volcano_settings() -> Value {
+    read_yaml(&path_from("VOLCANO_SOURCE").join("installer/helm/chart/volcano/config/volcano-scheduler.conf"))
+}
+
+fn read_yaml(file: &Path) -> Value {
+    from_yaml(&std::fs::read_to_string(file).unwrap_or_else(|error| panic!("read {}: {error}", file.display())))
 }
 
 /// Installs schemaless stand-ins for the CRDs that Volcano watches, and its default queue.

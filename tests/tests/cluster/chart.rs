@@ -94,9 +94,7 @@ async fn the_webhooks_follow_managed_resources_when_the_config_changes() {
     let (api, gateway, remote) = (&cluster.api, cluster.gateway(json!({})).await, cluster.mock().await);
     assert_eq!(annotation(&api.create(pod("before").asks(FPGA, 1)).await, MARKER), None);
 
-    let mut settings: Value = serde_json::from_slice(&std::fs::read(&gateway.config).unwrap()).unwrap();
-    merge(&mut settings, hosted_and([remote.volcano_entry(FPGA, json!({}))]));
-    std::fs::rename(cluster.plane.write_new("next.yaml", &settings.to_string()), &gateway.config).unwrap();
+    gateway.reconfigure(&cluster.plane, hosted_and([remote.volcano_entry(FPGA, json!({}))]));
 
     cluster.marks(pod("after").asks(FPGA, 1)).await;
     eventually("the older pod is marked", async || annotation(&api.pod("before").await, MARKER).is_some()).await;

@@ -4,14 +4,22 @@
 
 mod admission;
 mod binding;
+mod bypass;
 mod chart;
 mod checker;
+mod connecting;
 mod failover;
+mod floods;
 mod gangs;
 mod gate;
+mod hostile;
+mod leadership;
 mod nomination;
 mod preemption;
+mod production;
 mod recovery;
 mod remotes;
 mod reservations;
 mod schedulers;
+mod stranded;
+mod webhooks;

@@ -18,3 +18,16 @@ async fn a_device_pod_for_an_unlisted_scheduler_is_refused_at_creation() {
     tenant.create(for_other("cpu")).await;
     tenant.create(pod("listed").gib(1)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn packing_does_not_override_a_pods_preferred_node() {
+    let cluster = Cluster::start(machines(2, 2)).await;
+    let api = &cluster.api;
+    api.create(pod("resident").holding(0, 8).on("node-0")).await;
+    let gateway =
+        cluster.gateway(json!({"extenders": [{"urlPrefix": "hosted://gpu-share", "strategy": "MostAllocated"}]})).await;
+    let _scheduler = cluster.kube_scheduler(&gateway).await;
+    api.create(pod("choosy").gib(8).prefers("node-1")).await;
+    assert_eq!(node_of(&api.bound("choosy").await), Some("node-1"));
+}

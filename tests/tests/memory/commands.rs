@@ -145,3 +145,13 @@ fn serve_names_the_manifest_or_the_port_that_it_cannot_use() {
     shell.write("cluster.json", machine("node-0", 1).node());
     shell.fails(&format!("serve --cluster cluster.json --listen {address}"), 1, &[&address]);
 }
+
+#[test]
+fn a_reader_that_has_had_enough_is_no_error() {
+    for arguments in [&["demo"][..], &["print", "schema"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = harness::gateway::command().args(arguments).stdout(writer).output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+}

@@ -30,8 +30,7 @@ impl Authority {
     }
 
     async fn remote(&self, name: &str, wants_client_certificate: bool) -> Remote {
-        #[allow(deprecated, reason = "ring is the one provider in this workspace")]
-        let (provider, mut roots) = (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
+        let (provider, mut roots) = (harness::tls::provider(), RootCertStore::empty());
         roots.add(self.0.der().clone()).unwrap();
         let clients = match wants_client_certificate {
             true => WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap(),
@@ -54,6 +53,15 @@ async fn reaches(remote: &Remote, tls: Value) -> bool {
     assert_eq!(remote.calls("filter").len() - before, filtered.passed.len());
     filtered.retryable.values().for_each(|reason| assert_mentions(reason, &[&remote.name()]));
     !filtered.passed.is_empty()
+}
+
+#[tokio::test]
+async fn enable_https_alone_does_not_skip_verification() {
+    let remote = Authority::new("ours").remote("127.0.0.1", false).await;
+    let secure = json!({"urlPrefix": format!("https://{}", remote.name()), "enableHTTPS": true});
+    let rig = Rig::start(patient([with(remote.kube(&[FPGA], "filter"), secure)]), cluster(machines(1, 1), &[])).await;
+    let filtered = rig.filter(&created(pod("job").asks(FPGA, 1)), &["node-0"]).await;
+    assert_mentions(format!("{:?}", filtered.retryable), &["certificate"]);
 }
 
 #[tokio::test]

@@ -1,12 +1,15 @@
-//! Pods come and go under both schedulers while the gateway, the API server and a remote fail in turn.
+//! Pods come and go under both schedulers while the gateway, its Lease, its connections, the API server and a
+//! remote fail in turn, and a tenant keeps hostile pods pending.
 //!
 //! `SOAK_PODS` sets the number of pod lifetimes. With `VOLCANO_BIN` the real Volcano runs; otherwise it is played.
 
+mod hostile_tenant;
 mod played_volcano;
 mod workload;
 
 use harness::cluster::volcano_settings;
 use harness::control_plane::ControlPlane;
+use harness::link::Link;
 use harness::mock::Mock;
 use harness::prelude::*;
 use harness::replicas::Replicas;
@@ -18,7 +21,7 @@ const CARDS: u64 = 4;
 const NICS: u64 = 2;
 const VFS: u64 = 4;
 
-const SHORT_RUN: usize = 300;
+const SHORT_RUN: usize = 540;
 /// Longer runs repeat the faults, once for each so many pods.
 const PODS_PER_ROUND: usize = 2500;
 
@@ -29,10 +32,23 @@ enum Fault {
     RestartApiServer,
     HangRemote,
     StopLeader,
+    DeleteLease,
+    DeleteLeaseAndRestartStandby,
+    FreezeOpenConnections,
+    FreezeLeader,
 }
 
-const FAULTS: [Fault; 5] =
-    [Fault::KillLeader, Fault::PauseLeader, Fault::RestartApiServer, Fault::HangRemote, Fault::StopLeader];
+const FAULTS: [Fault; 9] = [
+    Fault::KillLeader,
+    Fault::PauseLeader,
+    Fault::RestartApiServer,
+    Fault::HangRemote,
+    Fault::StopLeader,
+    Fault::DeleteLease,
+    Fault::DeleteLeaseAndRestartStandby,
+    Fault::FreezeOpenConnections,
+    Fault::FreezeLeader,
+];
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs KUBEBUILDER_ASSETS"]
@@ -42,6 +58,7 @@ async fn faults_never_overcommit_a_device_or_leak_one() {
     let mut cluster = Cluster::start(fleet).await;
     let (api, remote) = (cluster.api.clone(), cluster.mock().await);
     let settings = hosted_and([remote.kube_entry(FPGA, json!({"httpTimeout": "2s"}))]);
+    let hostile = hostile_tenant::Tenant::move_in(cluster.plane.api_as(User::Tenant)).await;
     let mut replicas = Replicas::start(&cluster, settings, false).await;
 
     let (url, first) = (replicas.service.http.url(), &replicas.gateways[0]);
@@ -63,10 +80,16 @@ async fn faults_never_overcommit_a_device_or_leak_one() {
             within(workload::PATIENCE, "the batch is under way", async || workload.lifetimes() >= under_way).await;
             inject(fault, &mut cluster.plane, &mut replicas, &remote).await;
         };
+        hostile.submit_more().await;
         tokio::join!(workload.run(batch), strike);
         cluster.checker.assert_clean().await;
         println!("{:>5.0?} {:>6} pods bound and ended, through {fault:?}", start.elapsed(), workload.lifetimes());
     }
+
+    for gateway in &replicas.gateways {
+        println!("a replica's peak memory since its last start: {} MiB", gateway.process.peak_mib());
+    }
+    hostile.move_out().await;
 
     // Anything leaked would leave one of these without its card or its VF.
     let cards = (0..NODE_COUNT as u64 * CARDS).map(|index| pod(format!("card-{index}")).asks(NVIDIA, 1));
@@ -89,6 +112,26 @@ async fn inject(fault: Fault, plane: &mut ControlPlane, replicas: &mut Replicas,
             eventually("the standby leads", async || replicas.leader().await != leader).await;
             tokio::time::sleep(A_WHILE).await;
             replicas.gateways[leader].process.resume();
+        }
+        Fault::DeleteLease => plane.api.delete(LEASE).await,
+        Fault::DeleteLeaseAndRestartStandby => {
+            // The leader is deaf for the moment, so the newcomer is the first to notice.
+            replicas.gateways[1 - leader].process.kill();
+            replicas.links[leader].freeze();
+            plane.api.delete(LEASE).await;
+            replicas.links[leader].thaw();
+            replicas.gateways[1 - leader].restart().await;
+        }
+        Fault::FreezeOpenConnections => {
+            replicas.links.iter().for_each(Link::freeze);
+            replicas.links.iter().for_each(Link::thaw);
+            tokio::time::sleep(A_WHILE * 2).await;
+        }
+        Fault::FreezeLeader => {
+            replicas.links[leader].freeze();
+            eventually("the standby leads", async || replicas.leader().await != leader).await;
+            replicas.gateways[leader].caller.get("/readyz").await.unwrap_err();
+            replicas.links[leader].thaw();
         }
         Fault::RestartApiServer => plane.restart_apiserver().await,
         Fault::HangRemote => {

@@ -1,5 +1,6 @@
 //! The gateway under real Volcano schedulers, with the settings that it prints for each.
 
+mod eviction;
 #[path = "../common/preemption.rs"]
 mod preemption;
 mod stock;
