@@ -10,6 +10,14 @@ groups:
           summary: No replica can decide, so pods that ask for a managed resource stay pending.
           description: Read /readyz and the log of each replica.
 
+      - alert: ExtenderGatewayWebhooksAreNarrowed
+        expr: max(extender_gateway_webhooks_narrowed) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps adding a namespaceSelector to the webhooks, so device pods outside it are not guarded.
+          description: The leader's log has the selector. Stop whatever adds it, or run no device pods outside it.
+
       - alert: ExtenderGatewayIsNotCalled
         expr: |
           max(extender_gateway_unasked_pods) > 0

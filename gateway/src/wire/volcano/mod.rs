@@ -121,12 +121,15 @@ async fn victims(call: &Call<'_>, verb: Verb, request: &TaskRequest<'_>) -> Vec<
     let candidates = evictees::open_to_eviction(call, verb, &request.evictees);
     // One node a call is the rule, but nothing in the protocol promises it.
     let mut evictions: Vec<Eviction> = Vec::new();
-    for evictee in &candidates {
-        let victim = Victim { uid: evictee.uid.into(), pod_json: Some(evictee.pod) };
-        match evictions.iter_mut().find(|eviction| eviction.node == evictee.node_name) {
-            Some(eviction) => eviction.victims.push(victim),
-            None => evictions.push(Eviction { node: evictee.node_name, victims: vec![victim] }),
+    for evictee in &request.evictees {
+        if evictions.iter().all(|eviction| eviction.node != evictee.node_name) {
+            evictions.push(Eviction { node: evictee.node_name, victims: Vec::new() });
         }
+    }
+    for eviction in &mut evictions {
+        let on_node = candidates.iter().filter(|evictee| evictee.node_name == eviction.node);
+        eviction.victims =
+            on_node.map(|evictee| Victim { uid: evictee.uid.into(), pod_json: Some(evictee.pod) }).collect();
     }
     let allowed = dispatch::victims(call, verb, evictions, Evictor::UntilTotalsFit).await;
     let is_allowed = |evictee: &&Task| match &allowed {
