@@ -26,6 +26,15 @@ fn a_wrong_setting_is_named() {
 }
 
 #[test]
+fn privileges_name_namespaces_and_a_probe_service_needs_a_service() {
+    assert_refused(
+        "privileges: {borrowReserved: ['team a']}",
+        "privileges.borrowReserved: \"team a\" is not a Kubernetes name",
+    );
+    assert_refused("admission: {url: 'https://a', probeService: a/b}", "admission.probeService: applies only with");
+}
+
+#[test]
 fn a_wrong_extender_is_named() {
     let cases = [
         ("urlPrefix: 'http://u:s3cret@FIRST/'", "urlPrefix: duplicate: http://first is already listed"),

@@ -208,13 +208,17 @@ mod tests {
         }
     }
 
+    fn fail_holding<T>(_guard: T) {
+        panic!("a bug");
+    }
+
     #[test]
     fn a_ledger_is_not_used_after_a_panic_in_an_edit() {
         let gateway = serving();
-        let reading = || assert!(!gateway.ledger.read().is_synced());
+        let reading = || fail_holding(gateway.ledger.read());
         assert!(catch_unwind(AssertUnwindSafe(reading)).is_err() && gateway.authority().is_ok());
 
-        let editing = || assert!(!gateway.ledger.write().is_synced());
+        let editing = || fail_holding(gateway.ledger.write());
         assert!(catch_unwind(AssertUnwindSafe(editing)).is_err());
         assert!(gateway.authority().is_err() && gateway.unreadiness().is_some());
     }

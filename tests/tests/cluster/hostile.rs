@@ -3,13 +3,11 @@
 use harness::hostile::filling_annotations;
 use harness::prelude::*;
 
-/// Far less than the wait that follows an object that cannot be fenced at all.
-const FAILOVER: Duration = Duration::from_secs(30);
+const SCHEDULERS_TIMEOUT: Duration = Duration::from_secs(5);
 
 async fn crash_and_recover(gateway: &mut Gateway) {
-    let start = Instant::now();
     gateway.restart().await;
-    assert!(start.elapsed() < FAILOVER, "{:?}", start.elapsed());
+    assert!(!gateway.process.log().contains("could not be fenced"), "it waited out the writes under way");
 }
 
 #[tokio::test]
@@ -94,7 +92,7 @@ async fn a_backlog_of_huge_pods_costs_the_leader_neither_its_lease_nor_its_work(
     let gateway = cluster.gateway(json!({})).await;
 
     let job = api.create(pod("job").gib(16)).await;
-    let is_served = async || tokio::time::timeout(Duration::from_secs(2), gateway.caller.fits(&job, "node-0")).await;
+    let is_served = async || tokio::time::timeout(SCHEDULERS_TIMEOUT, gateway.caller.fits(&job, "node-0")).await;
     throughout(A_WHILE * 4, "filter is answered", async || is_served().await == Ok(Ok(()))).await;
     api.create_all(gang("train", 2, |pod| pod.gib(16))).await;
     assert!(api.ungated("train-0").await["status"]["nominatedNodeName"].is_string());

@@ -91,3 +91,16 @@ async fn a_leader_whose_watches_hang_makes_way_for_one_that_can_see() {
     replicas.gateways[1].caller.place(&job, "node-0").await;
     cluster.checker.assert_clean().await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_lease_that_format_version_1_released_is_taken_with_no_wait() {
+    let cluster = Cluster::start([]).await;
+    let stored = std::fs::read(harness::process::repository("tests/fixtures/stored-1/lease.json")).unwrap();
+    let mut lease: Value = serde_json::from_slice(&stored).unwrap();
+    lease["metadata"]["resourceVersion"].take();
+    cluster.api.delete(LEASE).await;
+    cluster.api.create(lease).await;
+    let log = cluster.gateway(json!({})).await.process.log();
+    assert!(log.contains("leading") && !log.contains("no leader had released"), "{log}");
+}

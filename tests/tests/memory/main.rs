@@ -17,6 +17,7 @@ mod merging;
 mod neighbours;
 mod privileges;
 mod recorded;
+mod stored;
 mod support;
 mod tls;
 mod victims;

@@ -72,8 +72,10 @@ async fn without_gateway(stage: &Stage, workload: Workload, extender: Option<Bas
     let (config, version) = (config.to_string_lossy(), Volcano::Newest.version());
     let print = ["print", "volcano", "--url=http://127.0.0.1:8888", "--volcano-version", version, "--config", &config];
     let mut settings = from_yaml(&harness::gateway::run(&print).await);
-    let plugins = settings["tiers"][0]["plugins"].as_array_mut().expect("a tier of plugins");
-    assert_eq!(plugins.pop().expect("a plugin")["name"], "extender");
+    let tiers = settings["tiers"].as_array_mut().expect("tiers").iter_mut();
+    let mut tiers: Vec<_> = tiers.map(|tier| tier["plugins"].as_array_mut().expect("a tier of plugins")).collect();
+    tiers.iter_mut().for_each(|plugins| plugins.retain(|plugin| plugin["name"] != "extender"));
+    let plugins = tiers.pop().expect("a last tier");
     plugins.extend(extender.as_ref().map(|extender| {
         json!({"name": "extender", "arguments": {
             "extender.urlPrefix": format!("http://{}/drain", extender.address), "extender.httpTimeout": "30s",
