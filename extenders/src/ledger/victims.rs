@@ -42,7 +42,9 @@ impl Ledger {
                     || may_substitute && claim.stage == Stage::Bound && claim.pod.priority < applicant.facts.priority)
         };
         let mut evictable: Vec<&Claim> = book.claims.iter().filter(may_go).collect();
-        evictable.sort_by_key(|claim| (claim.pod.priority, !is_proposed(claim), claim.pod.uid.clone()));
+        // Among equals the scheduler's order decides: Volcano's queue plugins let the first ones go.
+        let position = |claim: &Claim| proposed.iter().position(|uid| *uid == &*claim.pod.uid).unwrap_or(usize::MAX);
+        evictable.sort_by_cached_key(|claim| (claim.pod.priority, position(claim), claim.pod.uid.clone()));
         let (holders, candidates): (Vec<&Claim>, Vec<Candidate>) = evictable
             .iter()
             .filter_map(|claim| {

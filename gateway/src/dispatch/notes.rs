@@ -17,6 +17,9 @@ use super::{Call, Denial, Outlook, Verdict};
 /// that it works through every node before it returns to the first.
 const STEER_FOR: Duration = Duration::from_secs(10);
 const RETRY_FAILURE_AFTER: Duration = Duration::from_secs(5);
+/// Victims that are still running after a few sessions are ones that Volcano will not evict.
+const REBUFFED_AFTER: Duration = Duration::from_secs(3);
+const RUN_ENDS_AFTER: Duration = Duration::from_secs(60);
 /// Longer than kube-scheduler leaves a refused pod untried.
 const KEEP_FOR: Duration = Duration::from_secs(360);
 
@@ -38,6 +41,8 @@ struct Note {
     last_denial: Verdict,
     last_reported: Option<Instant>,
     parked: Option<Parked>,
+    /// The first and the latest of an unbroken run of answers with victims to reclaim.
+    victims_offered: Option<(Instant, Instant)>,
 }
 
 /// kube-scheduler found no node, and will not ask again until something changes.
@@ -124,6 +129,18 @@ impl Notes {
         note.map(|note| note.refusals.clone()).unwrap_or_default()
     }
 
+    pub fn record_victims(&self, uid: &Arc<str>) {
+        self.edit(uid, |note| {
+            let run = note.victims_offered.filter(|(_, latest)| latest.elapsed() < RUN_ENDS_AFTER);
+            note.victims_offered = Some((run.map_or(note.updated, |(first, _)| first), note.updated));
+        });
+    }
+
+    pub fn are_victims_rebuffed(&self, uid: &str) -> bool {
+        let run = self.notes.lock().get(uid).and_then(|note| note.victims_offered);
+        run.is_some_and(|(first, latest)| first.elapsed() > REBUFFED_AFTER && latest.elapsed() < RUN_ENDS_AFTER)
+    }
+
     pub fn last_asked(&self, uid: &str) -> Option<Instant> {
         self.notes.lock().get(uid).filter(|note| note.was_asked).map(|note| note.updated)
     }
@@ -176,6 +193,7 @@ impl Note {
             last_denial: None,
             last_reported: None,
             parked: None,
+            victims_offered: None,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! preemptable, reclaimable and preempt: the victims that every voter allows.
 
-use std::sync::Arc;
+use std::{iter::successors, sync::Arc};
 
 use extenders::ledger::Evictor;
 use foldhash::HashSet;
@@ -44,13 +44,22 @@ pub async fn victims<'a>(
             Evictor::All { .. } if voted => Evictor::All { may_substitute: false },
             evictor => evictor,
         };
+        let is_rebuffed = verb == Verb::Reclaimable && call.gateway.notes.are_victims_rebuffed(call.uid());
         for eviction in &mut evictions {
             let proposed: Vec<&str> = eviction.victims.iter().map(|victim| &*victim.uid).collect();
-            if let Some(chosen) = call.gateway.ledger.read().victims(&call.applicant, eviction.node, &proposed, evictor)
-            {
-                eviction.victims = chosen.into_iter().map(|uid| Victim { uid, pod_json: None }).collect();
-                voted = true;
+            let among = |first: usize| {
+                call.gateway.ledger.read().victims(&call.applicant, eviction.node, &proposed[..first], evictor)
+            };
+            let Some(mut chosen) = among(proposed.len()) else { continue };
+            if !chosen.is_empty() && verb == Verb::Reclaimable {
+                call.gateway.notes.record_victims(call.uid());
+                // A queue gives up only its first pods, in an order that changes with each session.
+                let prefixes = successors(Some(1), |first| Some(first * 2))
+                    .take_while(|first| is_rebuffed && *first < proposed.len());
+                chosen = prefixes.filter_map(among).find(|set| !set.is_empty()).unwrap_or(chosen);
             }
+            eviction.victims = chosen.into_iter().map(|uid| Victim { uid, pod_json: None }).collect();
+            voted = true;
         }
     }
     voted.then_some(evictions)

@@ -38,3 +38,17 @@ async fn scores_leave_room_for_a_pods_own_preferences() {
     let yielding = scores(pod("choosy").prefers("node-1")).await;
     assert!(yielding[1] < yielding[0] && yielding[0] <= 100.001, "{yielding:?}");
 }
+
+#[tokio::test]
+async fn reclaim_follows_volcanos_order_among_equals_and_once_its_cheapest_choice_is_rebuffed() {
+    let running = [(0, 10), (1, 10), (2, 50)]
+        .map(|(card, rank)| ranked(pod(format!("on-{card}")).holding(card, 16).on("node-0"), rank));
+    let (rig, job) =
+        (Rig::start(json!({}), cluster(machines(1, 3), &running.each_ref())).await, created(pod("job").gib(16)));
+    let chosen = async |order: [usize; 3]| {
+        rig.volcano("reclaimable", eviction(&job, "node-0", &order.map(|at| &running[at]))).await.victims().concat()
+    };
+    assert_mentions(chosen([2, 0, 1]).await, &["on-0"]);
+    assert_mentions(chosen([2, 1, 0]).await, &["on-1"]);
+    eventually("the first pod is offered", async || chosen([2, 1, 0]).await.contains("on-2")).await;
+}

@@ -14,7 +14,7 @@ type Job = (&'static str, usize, usize, &'static str);
 
 struct Case {
     what: &'static str,
-    /// They fill the node's four places, in the queue `first`.
+    /// They fill the node's four places, in the queue `first`. A job named `within-share` is in `third`.
     running: &'static [Job],
     /// The priority class and the queue of a job of one pod.
     newcomer: (&'static str, &'static str),
@@ -22,7 +22,7 @@ struct Case {
     victim: &'static [&'static str],
 }
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     Case {
         what: "a lower priority evicts nobody",
         running: &[("a", 1, 1, "high"), ("elastic", 3, 1, "high")],
@@ -48,6 +48,12 @@ const CASES: [Case; 6] = [
         victim: &["a", "b", "c", "d"],
     },
     Case {
+        what: "reclaim passes over a low pod of a queue within its share",
+        running: &[("within-share", 1, 1, "low"), ("a", 1, 1, "high"), ("b", 1, 1, "high"), ("c", 1, 1, "high")],
+        newcomer: ("low", "second"),
+        victim: &["a", "b", "c"],
+    },
+    Case {
         what: "reclaim spares a gang at its minimum while another has pods to spare",
         running: &[("tight", 2, 2, "low"), ("elastic", 2, 1, "high")],
         newcomer: ("low", "second"),
@@ -67,7 +73,7 @@ async fn evictions_match_the_shipped_config(volcano: Volcano) {
     let cluster = Cluster::on(plane, [machine("node-0", 4).offers("cpu", 8)]).await;
     let api = &cluster.api;
     api.create_all([priority_class("low", 10), priority_class("middle", 100), priority_class("high", 1000)]).await;
-    for name in ["first", "second"] {
+    for name in ["first", "second", "third"] {
         api.create(queue(name)).await;
         eventually("the queue is open", async || {
             api.get(&format!("{QUEUES}/{name}")).await["status"]["state"] == "Open"
@@ -84,7 +90,8 @@ async fn evictions_match_the_shipped_config(volcano: Volcano) {
         ("printed, GPU", printed, card),
     ];
     let mut wrong = Vec::new();
-    for (side, mut settings, shape) in sides {
+    // That build looks for victims only on nodes that pass the predicate as they are.
+    for (side, mut settings, shape) in sides.into_iter().take(if volcano == Volcano::Pr2683 { 2 } else { 3 }) {
         settings["actions"] = "enqueue, allocate, preempt, reclaim, backfill".into();
         let _scheduler = volcano.start(&cluster.plane, &settings.to_string());
         for case in &CASES {
@@ -113,7 +120,7 @@ impl Case {
             }
         };
         for job in self.running {
-            submit(*job, "first").await;
+            submit(*job, if job.0 == "within-share" { "third" } else { "first" }).await;
         }
         for pod in api.all_bound().await {
             api.set_phase(name(&pod), "Running").await;
@@ -128,7 +135,7 @@ impl Case {
         };
         let start = Instant::now();
         eventually("Volcano has had its say", async || {
-            start.elapsed() > A_WHILE * 4
+            start.elapsed() > A_WHILE * 8
                 || start.elapsed() > A_WHILE && (self.victim.is_empty() || !evicted().await.is_empty())
         })
         .await;
