@@ -94,8 +94,10 @@ impl Registration {
             loop {
                 self.publish_reach();
                 sleep(GLANCE).await;
-                let has_news =
-                    || self.gateway.authority().is_ok() && (!leads || Watchlist::of(&self.gateway) != watchlist);
+                let has_news = || {
+                    self.gateway.authority().is_ok()
+                        && (!leads || !Watchlist::of(&self.gateway).uids.is_subset(&watchlist.uids))
+                };
                 if checked.elapsed() >= CHECK_EVERY || has_news() {
                     break;
                 }

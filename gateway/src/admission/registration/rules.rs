@@ -25,7 +25,8 @@ impl Rules<'_> {
     pub fn mutating(&self, watchlist: &Watchlist) -> Vec<Value> {
         let has = |key: &str| format!("object.metadata.?annotations[?{}].hasValue()", json!(key));
         let has_allocation = format!("{} || {}", has(DEVICE_ALLOCATED), has(RESERVATION_ALLOCATED));
-        let device_pod = format!("{} || {has_allocation}", self.asks_for_managed());
+        // A marked pod is seen again if a later webhook has taken its devices away, so that its gates go too.
+        let device_pod = format!("{} || {has_allocation} || {}", self.asks_for_managed(), has(MANAGED));
         let mut pods = self.webhook("pods.extender-gateway.io", "/pods", &["pods"], &device_pod);
         pods["reinvocationPolicy"] = json!("IfNeeded");
 

@@ -18,7 +18,7 @@ const MAX_BYTES_OF_NAMESPACE: usize = 16_000;
 /// A pod that was not held had only vendors' nodes to go to, and most are bound within this.
 const SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Watchlist {
     pub names: BTreeMap<Text, BTreeSet<Text>>,
     pub uids: HashSet<Text>,
