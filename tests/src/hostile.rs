@@ -24,9 +24,9 @@ impl Pod {
         self.with(json!({"spec": {"containers": (0..count).map(container).collect::<Value>()}}))
     }
 
-    /// Required node affinity that matches no node, and differs with `salt`.
+    /// Required node affinity for GPU models that no node has, and differs with `salt`.
     pub fn with_affinity_terms(self, count: usize, salt: usize) -> Self {
-        let term = |index| json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": [format!("z{salt}-{index}")]}]});
+        let term = |index| json!({"matchExpressions": [{"key": "node.koordinator.sh/gpu-model", "operator": "In", "values": [format!("z{salt}-{index}")]}]});
         let required = json!({"nodeSelectorTerms": (0..count).map(term).collect::<Value>()});
         self.with(json!({"spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}}))
     }

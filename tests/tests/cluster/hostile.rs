@@ -110,6 +110,7 @@ async fn deleted_pods_leave_nothing_behind() {
         tenant.delete(&pod_path("brief")).await;
     }
     let growth = gateway.process.peak_mib() - before;
+    println!("grew by {growth} MiB");
     assert!(growth < 50, "{growth} MiB");
 }
 

@@ -44,7 +44,9 @@ async fn a_gang_is_nominated_whole_or_not_at_all() {
     let cluster = Cluster::start(machines(2, 1)).await;
     let (api, _gateway) = (&cluster.api, cluster.gateway(json!({})).await);
     for (group, size, is_nominated) in [("large", 3, false), ("fitting", 2, true)] {
-        api.create_all(gang(group, size, |pod| pod.gib(10))).await;
+        for object in gang(group, size, |pod| pod.gib(10)) {
+            api.create(object).await;
+        }
         for index in 0..size {
             let member = api.ungated(&format!("{group}-{index}")).await;
             assert_eq!(member["status"]["nominatedNodeName"].is_string(), is_nominated, "{group}-{index}");

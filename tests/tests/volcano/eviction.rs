@@ -14,7 +14,8 @@ type Job = (&'static str, usize, usize, &'static str);
 
 struct Case {
     what: &'static str,
-    /// They fill the node's four places, in the queue `first`. A job named `within-share` is in `third`.
+    /// They fill the node's four places, in the queue `first`. A job named `within-share` is in `third`,
+    /// and one named `tiny` takes no place.
     running: &'static [Job],
     /// The priority class and the queue of a job of one pod.
     newcomer: (&'static str, &'static str),
@@ -24,13 +25,13 @@ struct Case {
 
 const CASES: [Case; 7] = [
     Case {
-        what: "a lower priority evicts nobody",
-        running: &[("a", 1, 1, "high"), ("elastic", 3, 1, "high")],
+        what: "a higher priority is not evicted where the lower ones free too little",
+        running: &[("tiny", 1, 1, "low"), ("elastic", 4, 1, "high")],
         newcomer: ("middle", "first"),
         victim: &[],
     },
     Case {
-        what: "nor does an equal one",
+        what: "nor is an equal one",
         running: &[("a", 1, 1, "middle"), ("elastic", 3, 1, "middle")],
         newcomer: ("middle", "first"),
         victim: &[],
@@ -70,7 +71,7 @@ const CASES: [Case; 7] = [
 async fn evictions_match_the_shipped_config(volcano: Volcano) {
     let plane = ControlPlane::start().await;
     let _controllers = install_real_volcano(&plane).await;
-    let cluster = Cluster::on(plane, [machine("node-0", 4).offers("cpu", 8)]).await;
+    let cluster = Cluster::on(plane, [machine("node-0", 4).offers("cpu", "8100m")]).await;
     let api = &cluster.api;
     api.create_all([priority_class("low", 10), priority_class("middle", 100), priority_class("high", 1000)]).await;
     for name in ["first", "second", "third"] {
@@ -110,7 +111,7 @@ impl Case {
     async fn play(&self, cluster: &Cluster, shape: Shape) -> Vec<String> {
         let api = &cluster.api;
         let submit = async |(name, pods, min_member, class): Job, queue: &str| {
-            let mut objects = gang(name, pods, |pod| shape(pod).priority(class));
+            let mut objects = gang(name, pods, |pod| if name == "tiny" { pod } else { shape(pod) }.priority(class));
             merge(
                 &mut objects[0]["spec"],
                 json!({"minMember": min_member, "queue": queue, "priorityClassName": class}),
