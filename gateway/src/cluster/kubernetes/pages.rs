@@ -36,6 +36,7 @@ struct Page<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Position {
     resource_version: Text,
+    #[serde(deserialize_with = "nullable")]
     r#continue: String,
 }
 
