@@ -12,6 +12,7 @@ use extenders::{
 use gateway_config::Verb;
 
 use super::{Call, Denial, Vote, votes::poll};
+use crate::nominate::{PLAN_LIFETIME, our_nomination};
 
 /// Ends a hold whose callback was lost. Any predicate on the node renews or drops it sooner.
 const TENTATIVE_LIFETIME: Duration = Duration::from_secs(30);
@@ -44,6 +45,10 @@ pub async fn session_event(call: &Call<'_>, verb: Verb, node: &str, state: Optio
             let mut ledger = call.gateway.ledger.write();
             ledger.set_evicting(call.uid(), state == Some(SessionTask::Leaving));
             ledger.drop_soft_at(call.uid(), Stage::Tentative);
+            // Volcano will try the nominated node again, so no other plan should take its place meanwhile.
+            if ledger.pending_pod(call.uid()).is_some_and(|pod| our_nomination(pod) == Some(node)) {
+                ledger.plan_on(&call.applicant, node, Instant::now() + PLAN_LIFETIME).ok();
+            }
         }
     }
 

@@ -131,7 +131,7 @@ impl Gateway {
     }
 
     /// Why this replica's ledger is nothing to decide on, if so.
-    pub fn unfitness(&self, ledger: &Ledger, now: Instant) -> Option<&'static str> {
+    fn unfitness(&self, ledger: &Ledger, now: Instant) -> Option<&'static str> {
         if self.fault.get().is_some() {
             Some("stopping after a bug")
         } else if !ledger.is_synced() {

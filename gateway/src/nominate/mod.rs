@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use self::planner::Planner;
+pub use self::{planner::PLAN_LIFETIME, write::our_nomination};
 use crate::{cluster::kubernetes::Api, dispatch::Roster, gateway::Gateway};
 
 /// Changes that arrive within this are planned together.

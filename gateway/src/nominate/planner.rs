@@ -18,10 +18,8 @@ use super::{
 };
 use crate::{cluster::ClusterError, dispatch::Roster, gateway::Gateway};
 
-/// The longest that a new pod is kept from Volcano while the rest of its gang arrives.
+/// The longest that a new pod is kept from Volcano while its PodGroup and the rest of its gang arrive.
 const HOLD_LIMIT: Duration = Duration::from_secs(2);
-/// How far the PodGroup watch may trail the pod watch.
-const GROUP_LAG: Duration = Duration::from_millis(200);
 const RECHECK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(20);
 /// An unused nomination blocks preemption, so it goes once Volcano has been idle for this long, and
@@ -29,7 +27,7 @@ const RETRY: Duration = Duration::from_millis(20);
 const UNUSED_AFTER: Duration = Duration::from_secs(8);
 const LONGEST: Duration = Duration::from_secs(300);
 /// A plan is renewed for as long as its nomination stands.
-const PLAN_LIFETIME: Duration = Duration::from_secs(30);
+pub const PLAN_LIFETIME: Duration = Duration::from_secs(30);
 /// The wait before a pod is nominated again doubles each time, from this.
 const BACK_OFF: Duration = Duration::from_secs(15);
 const PLANS_PER_ROUND: usize = 256;
@@ -167,9 +165,7 @@ impl Planner {
         let ledger = round.gateway.ledger.read();
         let group = ledger.group_of(&applicant.facts);
         let is_incomplete = group.is_some_and(|group| group.members.len() < group.min_member);
-        if (is_incomplete && waited < HOLD_LIMIT)
-            || group.is_some_and(|group| group.min_member == 0 && waited < GROUP_LAG)
-        {
+        if waited < HOLD_LIMIT && (is_incomplete || group.is_some_and(|group| group.min_member == 0)) {
             return Some(Vec::new());
         }
         if is_incomplete || group.is_some_and(|group| group.has_topology) {
@@ -238,10 +234,14 @@ impl Planner {
 /// Plans all of the pods or none. The ledger is free between one pod and the next.
 fn plan_together(round: &Round, applicants: &[Applicant]) -> Option<Batch> {
     let (ledger, begun) = (&round.gateway.ledger, Instant::now());
-    let plan = |applicant: &Applicant| {
+    let plan = |applicant: &Applicant| loop {
         let node = ledger.read().node_to_nominate(applicant).filter(|_| begun.elapsed() < GANG_TIME)?.clone();
-        ledger.write().plan_on(applicant, &node, round.now + PLAN_LIFETIME).ok()?;
-        Some((applicant.facts.uid.clone(), Change::Nominate(node)))
+        let mut ledger = ledger.write();
+        if ledger.plan_on(applicant, &node, round.now + PLAN_LIFETIME).is_ok() {
+            return Some((applicant.facts.uid.clone(), Change::Nominate(node)));
+        }
+        // Only a change between the two locks is worth another look.
+        ledger.node_to_nominate(applicant).filter(|best| **best != node)?;
     };
     let batch: Batch = applicants.iter().map_while(plan).collect();
     if batch.len() < applicants.len() {

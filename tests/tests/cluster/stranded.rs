@@ -106,3 +106,18 @@ async fn a_reservation_that_cannot_be_written_holds_nothing() {
     }
     cluster.checker.assert_clean().await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_discarded_trial_leaves_a_nominated_pod_its_place() {
+    let cluster = Cluster::start(machines(1, 1)).await;
+    let (api, gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    api.create_all([pod_group("first", 1), pod_group("second", 1)]).await;
+    api.create(pod("first").gib(16).in_group("first")).await;
+    let first = api.ungated("first").await;
+    gateway.caller.notify("allocateFunc", &first, "node-0", PLACED).await.unwrap();
+    gateway.caller.notify("deallocateFunc", &first, "node-0", PENDING).await.unwrap();
+
+    api.create(pod("second").gib(16).in_group("second")).await;
+    assert_eq!(api.ungated("second").await["status"]["nominatedNodeName"], Value::Null);
+}

@@ -5,10 +5,9 @@ use std::time::Duration;
 use extenders::objects::{Object, ObjectKind, Text, nullable};
 use futures::AsyncReadExt;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Api, ApiPath};
-use crate::cluster::ClusterError;
+use crate::{cluster::ClusterError, wire::skim::Skim};
 
 /// A page past this is asked for again in smaller pieces, as is one that takes too long.
 const MAX_PAGE_BYTES: u64 = 16 << 20;
@@ -25,13 +24,6 @@ pub struct Pages<'a> {
     pub version: Text,
 }
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Position,
-    #[serde(borrow, default, deserialize_with = "nullable")]
-    items: Vec<&'a RawValue>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Position {
@@ -41,8 +33,8 @@ struct Position {
 }
 
 /// One that cannot be decoded becomes an outline, and one with no readable name is left out.
-pub fn decode(kind: ObjectKind, json: &RawValue) -> Option<Object> {
-    let decoded = Object::decode(kind, json.get().as_bytes());
+pub fn decode(kind: ObjectKind, json: &[u8]) -> Option<Object> {
+    let decoded = Object::decode(kind, json);
     let (object, flaw) = decoded.inspect_err(|error| tracing::warn!(?kind, %error, "skipped an object")).ok()?;
     if let Some(error) = flaw {
         let (namespace, name) = (object.metadata().namespace.as_str(), object.metadata().name.as_str());
@@ -90,11 +82,19 @@ impl<'a> Pages<'a> {
         if (json.len() as u64) < MAX_PAGE_BYTES / 4 {
             self.size = usual_size(self.kind).min(self.size * 2);
         }
-        let page: Page = serde_json::from_slice(&json)
-            .map_err(|error| ClusterError::Unreachable(format!("its list is unreadable: {error}")))?;
-        self.next = Some(page.metadata.r#continue).filter(|next| !next.is_empty());
-        self.version = page.metadata.resource_version;
-        Ok(Some(page.items.into_iter().filter_map(|item| decode(self.kind, item)).collect()))
+        let (mut position, mut objects) = (Position::default(), Vec::new());
+        let page = Skim::document(&json, |key, value| {
+            if key.is("metadata") {
+                position = value.read()?;
+            } else if key.is("items") {
+                value.array(|item| item.raw().map(|json| objects.extend(decode(self.kind, json))))?;
+            }
+            Ok(())
+        });
+        page.map_err(|error| ClusterError::Unreachable(format!("its list is unreadable: {error}")))?;
+        self.next = Some(position.r#continue).filter(|next| !next.is_empty());
+        self.version = position.resource_version;
+        Ok(Some(objects))
     }
 
     async fn fetch(&self, from: &str, limit: u64) -> Result<Vec<u8>, ClusterError> {

@@ -194,7 +194,7 @@ impl Feed {
             let status: kube::core::Status = serde_json::from_str(event.object.get()).map_err(unreadable)?;
             return Err(ClusterError::of_status(status.code, status.message));
         }
-        let Some(object) = decode(self.kind, event.object) else { return Ok(None) };
+        let Some(object) = decode(self.kind, event.object.get().as_bytes()) else { return Ok(None) };
         let version = object.metadata().resource_version.clone();
         match event.r#type.as_str() {
             "ADDED" | "MODIFIED" => self.apply(object),

@@ -49,6 +49,7 @@ struct Hold {
 pub enum Election {
     /// Someone else holds it, and takes calls at this URL.
     Lost(Option<Arc<str>>),
+    Vacant,
     Won(Bequest),
 }
 
@@ -98,8 +99,11 @@ impl Lease {
                 Some(since) => since.elapsed() < lasts * 2 / 5,
                 None => unchanged_for <= lasts,
             };
-        if is_taken || !may_take {
+        if is_taken {
             return Ok(Election::Lost(self.holder_url(seen)));
+        }
+        if !may_take {
+            return Ok(Election::Vacant);
         }
 
         let mut lease = found.unwrap_or_else(|| self.blank());

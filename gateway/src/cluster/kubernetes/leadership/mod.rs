@@ -75,10 +75,17 @@ impl Candidate {
     }
 
     async fn stand_by(&self, lease: &mut Lease) -> Bequest {
-        let mut last_error = None;
+        let (mut last_error, mut was_vacant) = (None, false);
         loop {
-            let is_fit = self.gateway.unfitness(&self.gateway.ledger.read(), Instant::now()).is_none();
-            match lease.contend(is_fit).await {
+            // One that is still listing lets the others go first. If none does, it spares itself a second list.
+            let can_see = self.gateway.sight.age(Instant::now()) < Sight::LIMIT;
+            let may_take = can_see && (std::mem::take(&mut was_vacant) || self.gateway.ledger.read().is_synced());
+            match lease.contend(may_take).await {
+                Ok(Election::Vacant) => {
+                    self.follow(None);
+                    was_vacant = true;
+                    sleep(POLL).await;
+                }
                 Ok(Election::Won(bequest)) if lease.wait_left().is_zero() => return bequest,
                 Ok(Election::Won(bequest)) => {
                     self.follow(None);
