@@ -47,7 +47,10 @@ async fn check(case: &Value) {
     for reservation in items(&case["reservations"]) {
         objects.push(with(reservation.clone(), json!({"metadata": {"uid": format!("uid-of-{}", name(reservation))}})));
     }
-    let rig = Rig::start(placing_by(case["scoringStrategy"].as_str().unwrap_or("LeastAllocated")), objects).await;
+    // The cases follow Koordinator, where every pod has these.
+    let privileges = json!({"privileges": {"exclusiveDevices": ["*"], "borrowReserved": ["*"]}});
+    let settings = with(placing_by(case["scoringStrategy"].as_str().unwrap_or("LeastAllocated")), privileges);
+    let rig = Rig::start(settings, objects).await;
 
     let before = rig.get("/api/nodes").await;
     let (filtered, bound) = (rig.filter(&pod, &[NODE]).await, rig.bind(&pod, NODE).await);
