@@ -1,15 +1,16 @@
 //! One validated entry of `extenders`.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use extenders::kind::DeviceKind;
-use extenders::strategy::Strategy;
+use extenders::{
+    agents::Agents,
+    model::{DeviceKind, ManagedResources, Strategy},
+    objects::Pod,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Verb;
+use crate::verb::Verb;
 
 #[derive(Clone, PartialEq)]
 pub struct Extender {
@@ -18,7 +19,7 @@ pub struct Extender {
     /// `url_prefix` without userinfo.
     pub name: String,
     /// Empty means every pod.
-    pub managed_resources: Vec<String>,
+    pub managed_resources: ManagedResources,
     /// At least 1.
     pub weight: u32,
     pub ignorable: bool,
@@ -73,7 +74,7 @@ impl Extender {
         Self {
             url_prefix: kind.extender().into(),
             name: kind.extender().into(),
-            managed_resources: kind.resource_names().iter().map(ToString::to_string).collect(),
+            managed_resources: Agents::INSTALLED.resource_names(kind).into_iter().collect(),
             weight: 1,
             ignorable: false,
             support_multi_machine: true,
@@ -88,8 +89,35 @@ impl Extender {
         }
     }
 
-    pub(crate) fn names(&self, resource: &str) -> bool {
-        self.managed_resources.iter().any(|name| name == resource)
+    pub fn is_hosted(&self) -> bool {
+        self.remote().is_none()
+    }
+
+    pub fn takes_every_pod(&self) -> bool {
+        self.managed_resources.is_empty()
+    }
+
+    /// Whether it is asked about the pod.
+    pub fn concerns(&self, pod: &Pod) -> bool {
+        self.takes_every_pod() || pod.asks_for(|name| self.managed_resources.manages(name))
+    }
+
+    pub fn has_verb(&self, verb: Verb) -> bool {
+        self.remote().is_some_and(|remote| remote.verb(verb).is_some())
+    }
+
+    /// Its filter picks a node and takes devices there.
+    pub fn filter_reserves(&self) -> bool {
+        self.has_verb(Verb::Filter) && self.remote().is_some_and(|remote| remote.filter_reserves)
+    }
+
+    pub fn is_told_at_commit(&self) -> bool {
+        self.remote().is_some_and(Remote::binds) || self.filter_reserves()
+    }
+
+    /// Hosted devices are never skipped: the pod would run with no allocation.
+    pub fn is_ignorable(&self) -> bool {
+        self.ignorable && !self.is_hosted()
     }
 }
 

@@ -11,7 +11,8 @@ mod warnings;
 
 pub use error::ConfigError;
 pub use extender::{Backend, Extender, Protocol, Remote, Tls};
-pub use load::{MAX_EXTENDERS, MAX_FILE_SIZE, Overrides};
+pub use load::Overrides;
+pub use load::limits::{MAX_EXTENDERS, MAX_FILE_SIZE};
 pub use settings::{
     Admission, AdmissionEndpoint, Auth, Config, LeaderElection, Nomination, Reservations, Secret, Volcano,
 };

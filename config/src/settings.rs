@@ -1,13 +1,19 @@
 //! The validated settings, and their defaults.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::time::Duration;
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
-use extenders::kind::DeviceKind;
-use extenders::request::Privileges;
+use extenders::{
+    agents::Agents,
+    ledger::{Hosted, Hosting},
+    model::{DeviceKind, Privileges},
+    objects::Pod,
+};
 
-use crate::{Extender, Remote};
+use crate::extender::{Backend, Extender, Remote};
 
 pub(crate) const DEFAULT_NAME: &str = "extender-gateway";
 
@@ -94,15 +100,31 @@ pub struct Reservations {
 }
 
 impl Config {
-    /// Whether a hosted extender manages `resource`.
-    pub fn hosts(&self, resource: &str) -> bool {
-        self.extenders.iter().any(|extender| extender.remote().is_none() && extender.names(resource))
+    /// What the ledger needs to know of the hosted extenders.
+    pub fn hosting(&self) -> Hosting {
+        let hosted = self.extenders.iter().filter_map(|extender| match extender.backend {
+            Backend::Hosted { kind, strategy } => {
+                Some(Hosted { kind, resources: extender.managed_resources.clone(), strategy, weight: extender.weight })
+            }
+            Backend::Remote(_) => None,
+        });
+        Hosting { extenders: hosted.collect(), privileges: self.privileges.clone(), agents: Agents::INSTALLED }
+    }
+
+    /// Whether the pod asks for an extended resource that some extender lists. Its Binding must then be committed.
+    pub fn is_managed(&self, pod: &Pod) -> bool {
+        pod.asks_for(|name| name.contains('/') && self.extenders.iter().any(|it| it.managed_resources.manages(name)))
+    }
+
+    /// Whether the pod names Volcano as its scheduler.
+    pub fn is_volcanos(&self, pod: &Pod) -> bool {
+        self.volcano.scheduler_names.iter().any(|name| *name == pod.spec.scheduler_name)
     }
 
     /// Every name that some extender lists, sorted.
     pub fn managed_resources(&self) -> Vec<&str> {
         let mut names: Vec<&str> =
-            self.extenders.iter().flat_map(|extender| &extender.managed_resources).map(String::as_str).collect();
+            self.extenders.iter().flat_map(|extender| extender.managed_resources.iter()).map(String::as_str).collect();
         names.sort_unstable();
         names.dedup();
         names
@@ -135,7 +157,7 @@ impl Default for Config {
             reservations: Reservations { scheduler_names: vec!["default-scheduler".into(), "volcano".into()] },
             privileges: Privileges::default(),
             publish_allocatable: true,
-            extenders: DeviceKind::ALL.map(Extender::hosted).into(),
+            extenders: DeviceKind::ALL.into_iter().filter(|kind| kind.is_default()).map(Extender::hosted).collect(),
         }
     }
 }

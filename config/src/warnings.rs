@@ -1,6 +1,9 @@
 //! Settings that are valid, but probably not what their author wants.
 
-use crate::{AdmissionEndpoint, Config, Extender, Remote};
+use crate::{
+    extender::{Extender, Remote},
+    settings::{AdmissionEndpoint, Config},
+};
 
 impl Config {
     pub fn warnings(&self) -> Vec<String> {
@@ -57,7 +60,8 @@ impl Config {
         if remote.tls.insecure && extender.name.starts_with("https:") {
             problems.push("is called without verifying its certificate; set tlsConfig.caFile instead".into());
         }
-        for resource in extender.managed_resources.iter().filter(|resource| self.hosts(resource)) {
+        let hosting = self.hosting();
+        for resource in extender.managed_resources.iter().filter(|resource| hosting.hosts(resource)) {
             problems.push(format!(
                 "and a hosted extender both manage {resource}; if both allocate it, leave it out of the hosted \
                  one's managedResources"

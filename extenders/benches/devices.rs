@@ -9,11 +9,8 @@ mod support;
 use std::{hint::black_box, time::Instant};
 
 use extenders::{
-    allocation::Grant,
-    kind::DeviceKind,
-    pool::Pool,
-    preemption::{Candidate, choose_victims},
-    strategy::Strategy,
+    allocate::{Candidate, Pool, choose_victims},
+    model::{DeviceKind, Grant, Strategy},
 };
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
@@ -104,7 +101,7 @@ fn main() {
     show("node score", per_node(&half, |pool| strategy.node_score(pool, &share, DeviceKind::Gpu)));
     show("allocate: plain", per_node(&half, |pool| pool.allocate(&share, &strategy)));
     let rebuild = |pool: &Pool| {
-        let mut pool = Pool::new(pool.inventory().clone(), Default::default(), &[]);
+        let mut pool = Pool::new(pool.inventory().clone(), Default::default(), Default::default(), &[]);
         half.running.iter().for_each(|grant| pool.charge(grant));
         pool.fits(&share)
     };

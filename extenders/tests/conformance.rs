@@ -4,16 +4,13 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use extenders::{
-    allocation::Grant,
-    amounts::{Amounts, Dimension},
-    inventory::Inventory,
-    kind::DeviceKind,
-    objects::{Meta, Node, Pod, ResourceList},
-    pool::Pool,
-    quantity::Quantity,
-    request::{Request, admission},
-    reservation::Reservation,
-    strategy::Strategy,
+    agents::{
+        Agents, NodeAgent,
+        koordlet::{Koordlet, dimension_of, grant_annotations, read_grant, read_inventory, read_reservation},
+    },
+    allocate::Pool,
+    model::{Amounts, DeviceKind, Strategy},
+    objects::{Custom, Meta, Node, Pod, Quantity, ResourceList},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -47,14 +44,14 @@ fn pod_with_limits(limits: &Value) -> Result<Pod> {
 }
 
 fn check_request(case: &Value) -> Result<()> {
-    let (request, expect) = (Request::of(&pod_with_limits(&case["limits"])?, |_| true), &case["expect"]);
+    let (request, expect) = (Koordlet.request(&pod_with_limits(&case["limits"])?, &|_| true), &case["expect"]);
     ensure!(expect["valid"] == request.is_ok(), "got {request:?}");
     let request = request.ok().flatten();
     for kind in DeviceKind::ALL {
-        let expected = &expect[kind.type_name()];
+        let expected = &expect[kind.name()];
         let mut each = Amounts::default();
         for (name, amount) in values(&read(&expected["perDevice"])?)? {
-            each[Dimension::of_resource(&name).context("unknown resource")?] = amount;
+            each[dimension_of(kind, &name).context("unknown resource")?] = amount;
         }
         let demand = request.as_ref().and_then(|request| request.demand(kind));
         let got = demand.map(|demand| (u64::from(demand.count), demand.each));
@@ -65,32 +62,33 @@ fn check_request(case: &Value) -> Result<()> {
 
 fn check_webhook(case: &Value) -> Result<()> {
     let mut pod = pod_with_limits(&case["limits"])?;
-    admission::expand_pod(&mut pod);
+    Koordlet.mutate(&mut pod, &|_| true);
     let resources = &pod.spec.containers[0].resources;
     let expected = values(&read(&case["expect"]["limitsAfter"])?)?;
     ensure!(values(&resources.limits)? == expected && values(&resources.requests)? == expected, "got {resources:?}");
 
     // Koordinator admits this pod and then never schedules it.
     let allowed = case["expect"]["allowed"] == true && case["name"] != "shorthand-101-passes-admission";
-    let verdict = admission::validate(&pod, |_| true);
+    let verdict = Agents::INSTALLED.validate(&pod, &|_| true);
     ensure!(verdict.is_ok() == allowed, "got {verdict:?}");
     Ok(())
 }
 
 fn pool_of(case: &Value) -> Result<Pool> {
-    let inventory = Inventory::parse(&read(&case["device"]["metadata"])?, &case["device"]["spec"])?;
+    let inventory = read_inventory(&read(&case["device"]["metadata"])?, &case["device"]["spec"])?;
     let node: Node = read(&json!({"metadata": {"name": "node-1", "labels": case["nodeLabels"]}}))?;
     let mut holds = Vec::new();
     for object in list(&case["reservations"]) {
         let mut metadata: Meta = read(&object["metadata"])?;
         metadata.uid = format!("uid-of-{}", metadata.name).into();
-        let reservation = Reservation::parse(&metadata, &object["spec"], &object["status"]);
+        let reservation = read_reservation(&Custom { metadata, ..read(object)? });
         ensure!(reservation.problem.is_none(), "{:?}", reservation.problem);
         holds.push(Arc::new(reservation));
     }
-    let mut pool = Pool::new(Arc::new(inventory), Arc::new(node), &holds);
+    let partitioning = Koordlet.partitioning(&inventory, &node);
+    let mut pool = Pool::new(Arc::new(inventory), Arc::new(node), partitioning, &holds);
     for running in list(&case["running"]) {
-        pool.charge(&Grant::recorded_on(&read(&running["metadata"])?)?.context("a running pod has no allocation")?);
+        pool.charge(&read_grant(&read(&running["metadata"])?)?.context("a running pod has no allocation")?);
     }
     Ok(pool)
 }
@@ -109,20 +107,21 @@ fn normalized(mut allocation: Value) -> Result<Value> {
 
 fn check_allocation(case: &Value) -> Result<()> {
     let (pool, expect) = (pool_of(case)?, &case["expect"]);
-    let request = Request::of(&read(&case["pod"])?, |_| true)?.context("the pod asks for no device")?;
+    let request = Agents::INSTALLED.requests(&read(&case["pod"])?, &|_| true)?.context("the pod asks for no device")?;
     let outcome = pool
         .allocate(&request, &read::<Option<Strategy>>(&case["scoringStrategy"])?.unwrap_or(Strategy::LeastAllocated));
     ensure!(pool.fits(&request).is_ok() == outcome.is_ok(), "filter and allocation disagree");
 
     // Koordinator refuses this node after trying one set of cards.
     if case["name"] == "samepcie-full-nic-fails-without-retry" {
-        let minors = outcome.map(|grant| DeviceKind::ALL.map(|kind| grant.minors(kind).collect::<Vec<_>>()));
+        let minors =
+            outcome.map(|grant| [DeviceKind::Gpu, DeviceKind::Rdma].map(|kind| grant.minors(kind).collect::<Vec<_>>()));
         ensure!(minors == Ok([vec![4, 5, 6], vec![3, 4]]), "got {minors:?}");
         return Ok(());
     }
     ensure!(expect["fits"] == outcome.is_ok(), "got {outcome:?}");
     let Ok(grant) = outcome else { return Ok(()) };
-    let written = normalized(serde_json::from_str(&grant.annotations()[0].1)?)?;
+    let written = normalized(serde_json::from_str(&grant_annotations(&grant)[0].1)?)?;
     ensure!(written == normalized(expect["allocation"].clone())?, "got {written}");
     let reservation = grant.reservation.as_ref().map(|reservation| reservation.name.as_str());
     ensure!(reservation == expect["reservation"].as_str(), "got reservation {reservation:?}");

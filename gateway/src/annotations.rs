@@ -1,6 +1,6 @@
 //! The names that the gateway writes on Kubernetes objects. They are stored, so they never change.
 
-pub use extenders::objects::keys::{MANAGED, NOMINATED};
+pub use extenders::objects::{MANAGED, NOMINATED};
 
 /// On a pod or Reservation: changed only to move its resource version on.
 pub const TOUCHED: &str = "extender-gateway.io/touched";

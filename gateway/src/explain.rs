@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use extenders::{
-    kind::DeviceKind,
-    ledger::{Applicant, ClaimReport, PodFacts, Rejection},
-    objects::{Pod, Text},
-    request::Request,
+    agents::Requests,
+    ledger::{Applicant, ClaimReport, Rejection},
+    model::DeviceKind,
+    objects::{Pod, PodFacts, Text},
 };
 use gateway_config::Protocol;
 use serde::{Deserialize, Serialize};
@@ -185,8 +185,8 @@ pub fn hosted_obstacle(gateway: &Gateway, pod: &Arc<Pod>, nodes: &[Text]) -> Opt
     describe_closest(rejections, request)
 }
 
-fn describe_closest(rejections: Vec<(Rejection, &str)>, request: &Request) -> Option<String> {
-    let (closest, node) = rejections.iter().min_by_key(|(rejection, _)| u32::MAX - rejection.closeness())?;
+fn describe_closest(rejections: Vec<(Rejection, &str)>, request: &Requests) -> Option<String> {
+    let (closest, node) = rejections.iter().min_by_key(|(rejection, _)| std::cmp::Reverse(rejection.closeness()))?;
     let (reason, noun) = (closest.describe(request), closest.kind(request).noun());
     Some(match reason.split_once(&format!(", on {noun} ")) {
         Some((shortage, minor)) => format!("{shortage}, on {node} {noun} {minor}"),

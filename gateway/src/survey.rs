@@ -9,12 +9,10 @@ use std::{
 };
 
 use extenders::{
-    amounts::{Amounts, Dimension},
-    kind::DeviceKind,
+    allocate::DeviceReport,
     ledger::NodeReport,
+    model::{Amounts, DeviceKind, Dimension, Phase},
     objects::{Pod, Text},
-    pool::DeviceReport,
-    reservation::Phase,
 };
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -112,7 +110,7 @@ pub fn cards(node: &NodeReport) -> impl Iterator<Item = &DeviceReport> {
 
 /// The part of a card's memory, or of a NIC, that the amounts take: from 0 to 1.
 pub fn share(device: &DeviceReport, amounts: &Amounts) -> f64 {
-    let sizes = [Dimension::Memory, Dimension::Ratio, Dimension::Rdma];
+    let sizes = [Dimension::Memory, Dimension::Ratio];
     sizes.into_iter().map(|dimension| share_in(device, amounts, dimension)).fold(0.0, f64::max)
 }
 
@@ -128,7 +126,7 @@ impl CardState {
 
     /// What Reservations hold counts as taken.
     pub fn of(device: &DeviceReport) -> Self {
-        match share(device, &(device.used + device.held)) {
+        match share(device, &(*device.used + *device.held)) {
             _ if !device.healthy => Self::Unhealthy,
             0.0 => Self::Free,
             1.0 => Self::Full,
@@ -156,7 +154,7 @@ impl Totals {
                 totals.used += share(card, &card.used);
             }
             if state == CardState::Partial {
-                totals.scattered += 1.0 - share(card, &(card.used + card.held));
+                totals.scattered += 1.0 - share(card, &(*card.used + *card.held));
             }
         }
         totals

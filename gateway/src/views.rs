@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use extenders::{
-    amounts::Dimension,
-    kind::{DeviceKind, GPU_MEMORY},
+    agents::koordlet::{GPU_MEMORY, short_name},
+    allocate::{DeviceReport, ReservationReport},
     ledger::{ClaimReport, NodeReport, Stage},
+    model::{DeviceKind, Dimension},
     objects::Text,
-    pool::{DeviceReport, ReservationReport},
 };
 
 use crate::{
@@ -36,7 +36,7 @@ pub fn minors(minors: &BTreeMap<DeviceKind, Vec<u32>>) -> String {
 pub fn asks<'a>(resources: impl IntoIterator<Item = (&'a Text, &'a i64)>) -> String {
     let show = |(name, &amount): (&Text, &i64)| {
         let amount = if name == GPU_MEMORY { Dimension::Memory.show(amount) } else { amount.to_string() };
-        format!("{}={amount}", name.trim_start_matches("koordinator.sh/"))
+        format!("{}={amount}", short_name(name))
     };
     join(resources.into_iter().map(show), " ")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::values::read_text;
-use crate::ConfigError;
+use crate::error::ConfigError;
 
 type Mapping = Map<String, Value>;
 

@@ -4,6 +4,7 @@
 //! `written` gives the result its types, and `resolve` checks it and fills in the defaults.
 
 mod document;
+pub(crate) mod limits;
 mod resolve;
 mod resolve_extender;
 mod tls;
@@ -11,20 +12,15 @@ pub(crate) mod values;
 mod variables;
 pub(crate) mod written;
 
-use std::net::SocketAddr;
-use std::path::Path;
+use std::{net::SocketAddr, path::Path};
 
-use figment::Figment;
-use figment::providers::Serialized;
+use figment::{Figment, providers::Serialized};
 
-use self::document::Document;
-use self::variables::Variable;
-use crate::error::Invalid;
-use crate::{Config, ConfigError};
-
-/// The limit in bytes on the config and on each file that it names. A ConfigMap holds no more.
-pub const MAX_FILE_SIZE: u64 = 1 << 20;
-pub const MAX_EXTENDERS: usize = 256;
+use self::{document::Document, variables::Variable};
+use crate::{
+    error::{ConfigError, Invalid},
+    settings::Config,
+};
 
 /// Settings given as flags.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,13 +2,20 @@
 
 use std::time::Duration;
 
-use extenders::quantity::Quantity;
-use extenders::request::{Namespaces, Privileges};
+use extenders::{
+    model::{Namespaces, Privileges},
+    objects::Quantity,
+};
 
-use super::values::{self, optional};
-use super::{resolve_extender, written};
-use crate::error::{At, Invalid};
-use crate::{Admission, AdmissionEndpoint, Auth, Config, LeaderElection, Nomination, Reservations, Secret, Volcano};
+use super::{
+    resolve_extender,
+    values::{self, optional},
+    written,
+};
+use crate::{
+    error::{At, Invalid},
+    settings::{Admission, AdmissionEndpoint, Auth, Config, LeaderElection, Nomination, Reservations, Secret, Volcano},
+};
 
 const MIN_TOKEN_LENGTH: usize = 16;
 const MIN_LEASE: Duration = Duration::from_secs(2);

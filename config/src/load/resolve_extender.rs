@@ -1,16 +1,28 @@
 //! Checks the entries of `extenders` and fills in their defaults.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
-use extenders::kind::DeviceKind;
+use extenders::{
+    agents::Agents,
+    model::{DeviceKind, ManagedResources},
+};
 use url::Url;
 
-use super::values::{self, optional};
-use super::written::{Entry, NamedResource, Resource};
-use super::{MAX_EXTENDERS, tls};
-use crate::error::{At, Invalid, suggest};
-use crate::{Backend, Extender, Protocol, Remote, Verb, names};
+use super::{
+    limits::MAX_EXTENDERS,
+    tls,
+    values::{self, optional},
+    written::{Entry, NamedResource, Resource},
+};
+use crate::{
+    error::{At, Invalid, suggest},
+    extender::{Backend, Extender, Protocol, Remote},
+    names,
+    verb::Verb,
+};
 
 const MAX_WEIGHT: u32 = 1_000_000;
 const MAX_RESOURCES: usize = 256;
@@ -56,11 +68,15 @@ fn one(entry: &Entry) -> Result<Extender, Invalid> {
     })
 }
 
-fn hosted(entry: &Entry, url: &Url, resources: Vec<String>) -> Result<Extender, Invalid> {
+fn hosted(entry: &Entry, url: &Url, resources: ManagedResources) -> Result<Extender, Invalid> {
     let name = values::without_userinfo(url);
     let Some(kind) = DeviceKind::ALL.into_iter().find(|kind| kind.extender() == name) else {
-        let known = DeviceKind::ALL.map(DeviceKind::extender).join(" and ");
-        return Err(Invalid::new("urlPrefix", format!("{name} is not a hosted extender; there are {known}")));
+        let [known @ .., last] = DeviceKind::ALL.map(DeviceKind::extender);
+        let known = known.join(", ");
+        return Err(Invalid::new(
+            "urlPrefix",
+            format!("{name} is not a hosted extender; there are {known} and {last}"),
+        ));
     };
     let remote_keys = [
         ("protocol", entry.protocol.is_some()),
@@ -73,8 +89,9 @@ fn hosted(entry: &Entry, url: &Url, resources: Vec<String>) -> Result<Extender, 
     refuse_any(remote_keys, "applies only to a remote extender")?;
     let verb_keys = written_verbs(entry).map(|(verb, path)| (verb_key(verb), path.is_some()));
     refuse_any(verb_keys, "applies only to a remote extender; a hosted one needs no verbs")?;
-    if let Some(unknown) = resources.iter().find(|name| !kind.resource_names().contains(&name.as_str())) {
-        let hint = suggest(unknown, kind.resource_names());
+    let understood = Agents::INSTALLED.resource_names(kind);
+    if let Some(unknown) = resources.iter().find(|name| !understood.contains(&name.as_str())) {
+        let hint = suggest(unknown, &understood);
         return Err(Invalid::new("managedResources", format!("{name} does not understand {unknown}; {hint}")));
     }
     let default = Extender::hosted(kind);
@@ -85,7 +102,7 @@ fn hosted(entry: &Entry, url: &Url, resources: Vec<String>) -> Result<Extender, 
     })
 }
 
-fn remote(entry: &Entry, url: &Url, resources: Vec<String>) -> Result<Extender, Invalid> {
+fn remote(entry: &Entry, url: &Url, resources: ManagedResources) -> Result<Extender, Invalid> {
     refuse_any([("strategy", entry.strategy.is_some())], "applies only to a hosted extender")?;
     let protocol = entry.protocol.unwrap_or_default();
     let verbs = verbs(entry, protocol)?;
@@ -137,7 +154,7 @@ fn written_resources(entry: &Entry) -> impl Iterator<Item = &NamedResource> {
     entry.managed_resources.iter().flatten().map(|Resource(resource)| resource)
 }
 
-fn resource_names(entry: &Entry) -> Result<Vec<String>, String> {
+fn resource_names(entry: &Entry) -> Result<ManagedResources, String> {
     let mut found = Vec::new();
     for NamedResource { name, .. } in written_resources(entry) {
         if !names::is_resource(name) {
@@ -150,7 +167,7 @@ fn resource_names(entry: &Entry) -> Result<Vec<String>, String> {
             return Err(format!("has more than the limit of {MAX_RESOURCES} names"));
         }
     }
-    Ok(found)
+    Ok(found.into_iter().collect())
 }
 
 fn verbs(entry: &Entry, protocol: Protocol) -> Result<BTreeMap<Verb, String>, Invalid> {

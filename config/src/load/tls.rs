@@ -1,14 +1,13 @@
 //! Reads a remote's `tlsConfig`, whose keys are kube-scheduler's.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 
-use super::values::{named_file, optional};
-use super::written::{Entry, TlsConfig};
-use crate::Tls;
-use crate::error::Invalid;
+use super::{
+    values::{named_file, optional},
+    written::{Entry, TlsConfig},
+};
+use crate::{error::Invalid, extender::Tls};
 
 pub fn resolve(entry: &Entry) -> Result<Tls, Invalid> {
     let unset = TlsConfig::default();

@@ -1,17 +1,15 @@
 //! Readers of single values. Each error is the problem alone; the caller adds the key.
 
-use std::fs::File;
-use std::io::Read;
-use std::net::SocketAddr;
-use std::path::Path;
-use std::time::Duration;
+use std::{fs::File, io::Read, net::SocketAddr, path::Path, time::Duration};
 
 use jiff::SignedDuration;
 use url::Url;
 
-use super::MAX_FILE_SIZE;
-use crate::error::{At, Invalid};
-use crate::names;
+use super::limits::MAX_FILE_SIZE;
+use crate::{
+    error::{At, Invalid},
+    names,
+};
 
 const MAX_DURATION: Duration = Duration::from_secs(3600);
 

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::{document, written};
-use crate::ConfigError;
+use crate::error::ConfigError;
 
 /// Pairs of keys of which only one may be set.
 const ALTERNATIVES: [[&str; 2]; 2] = [["auth.token", "auth.tokenFile"], ["admission.url", "admission.service"]];

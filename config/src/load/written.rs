@@ -1,16 +1,16 @@
 //! The native file as it is written. The doc comments become the descriptions in the JSON Schema.
 
-use std::borrow::Cow;
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
-use extenders::quantity::Quantity;
-use extenders::strategy::Strategy;
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::MapAccessDeserializer;
-use serde::{Deserialize, Deserializer, de};
+use extenders::{model::Strategy, objects::Quantity};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, value::MapAccessDeserializer},
+};
 
-use crate::Protocol;
+use super::limits::MAX_EXTENDERS;
+use crate::extender::Protocol;
 
 /// The schema of the native file, with every part inlined.
 pub fn schema() -> serde_json::Value {
@@ -45,7 +45,7 @@ pub struct Settings {
     /// Publish device resources in node allocatable where nothing else does. Default: true.
     pub publish_allocatable: Option<bool>,
     /// In call order. Default: hosted://gpu-share and hosted://rdma.
-    #[schemars(length(max = super::MAX_EXTENDERS))]
+    #[schemars(length(max = MAX_EXTENDERS))]
     pub extenders: Option<Vec<Entry>>,
 }
 

@@ -1,9 +1,12 @@
 //! A KubeSchedulerConfiguration that calls the gateway.
 
-use extenders::kind::GPU_SHARED;
+use extenders::agents::Agents;
 
-use super::{PrintError, indented, quoted, secrecy_note, takes_every_pod, url_prefix};
-use crate::{Config, names};
+use super::{
+    error::PrintError,
+    parts::{indented, quoted, secrecy_note, takes_every_pod, url_prefix},
+};
+use crate::{names, settings::Config};
 
 /// Time for the gateway's own calls to the API server, on top of its slowest remote.
 const TIMEOUT_MARGIN_SECONDS: u64 = 5;
@@ -42,7 +45,8 @@ fn resources(config: &Config) -> String {
     let (accepted, refused): (Vec<_>, Vec<_>) =
         config.managed_resources().into_iter().partition(|name| names::is_extended_resource(name));
     let is_ignored = |name: &str| {
-        name == GPU_SHARED || config.remotes().any(|(_, remote)| remote.ignored_by_scheduler.iter().any(|n| n == name))
+        Agents::INSTALLED.is_ignored_by_scheduler(name)
+            || config.remotes().any(|(_, remote)| remote.ignored_by_scheduler.iter().any(|n| n == name))
     };
     if let Some(remote) = takes_every_pod(config) {
         let ignored: Vec<_> = accepted.into_iter().filter(|name| is_ignored(name)).map(quoted).collect();

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::parts::quoted;
+
 pub const CRDS: &str = include_str!("../../helm/files/crds.yaml");
 
 const POLICY: &str = include_str!("../../helm/files/admission-policy.yaml");
@@ -10,7 +12,7 @@ const POLICY: &str = include_str!("../../helm/files/admission-policy.yaml");
 pub fn admission_policy(name: &str, gateway_user: &str) -> Vec<Value> {
     let mut objects: Vec<Value> = serde_saphyr::from_str_multiple(POLICY).expect("the built-in policy is valid YAML");
     // Filling in after parsing keeps both values out of YAML's reach.
-    let user = super::quoted(gateway_user);
+    let user = quoted(gateway_user);
     objects.iter_mut().for_each(|object| fill(object, name, &user));
     objects
 }

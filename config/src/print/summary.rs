@@ -1,6 +1,10 @@
 //! What `check` prints.
 
-use crate::{AdmissionEndpoint, Backend, Config, Extender, Remote};
+use super::parts::indented;
+use crate::{
+    extender::{Backend, Extender, Remote},
+    settings::{AdmissionEndpoint, Config},
+};
 
 /// Which extender handles which resource and verb. It holds no secret.
 pub fn summary(config: &Config) -> String {
@@ -8,7 +12,7 @@ pub fn summary(config: &Config) -> String {
     let mut text = format!("listen     {} ({callers})\nadmission  {}\n", config.listen, admission(config));
     for (extender, position) in config.extenders.iter().zip(1..) {
         text += &format!("\n{position}. {}\n", extender.name);
-        let resources = match extender.managed_resources.as_slice() {
+        let resources = match &extender.managed_resources[..] {
             [] => vec!["every pod".into()],
             names => names.to_vec(),
         };
@@ -81,5 +85,5 @@ fn row(label: &str, items: &[String]) -> String {
             None => lines.push(item.clone()),
         }
     }
-    super::indented(&lines, &format!("   {label:<11}"), &" ".repeat(14))
+    indented(&lines, &format!("   {label:<11}"), &" ".repeat(14))
 }

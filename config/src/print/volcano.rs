@@ -1,7 +1,10 @@
 //! A whole Volcano scheduler config that calls the gateway, safe for the given release.
 
-use super::{PrintError, indented, quoted, secrecy_note, takes_every_pod, url_prefix};
-use crate::{Config, Verb};
+use super::{
+    error::PrintError,
+    parts::{indented, quoted, secrecy_note, takes_every_pod, url_prefix},
+};
+use crate::{settings::Config, verb::Verb};
 
 const ACTIONS: &str = "\
 # To let jobs evict others, add the actions: \"enqueue, allocate, preempt, reclaim, backfill\".

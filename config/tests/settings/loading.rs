@@ -12,7 +12,7 @@ fn sample(name: &str) -> String {
 fn the_hosted_extenders_run_unless_others_are_listed() {
     let config = Config::load_with(None, &Overrides::default(), |_| None).unwrap();
     assert_eq!(config, Config::default());
-    assert!(config.hosts("koordinator.sh/gpu-core") && config.hosts("koordinator.sh/rdma"));
+    assert!(config.hosting().hosts("koordinator.sh/gpu-core") && config.hosting().hosts("koordinator.sh/rdma"));
     assert_eq!(load("{}"), config);
     assert_eq!(load("extenders: [{urlPrefix: 'hosted://gpu-share/'}, {urlPrefix: 'hosted://rdma'}]"), config);
     for none in ["extenders: []", "tiers: [{plugins: [{name: gang}]}]", "kind: KubeSchedulerConfiguration"] {
@@ -81,13 +81,13 @@ extenders:
     let expected = [(1, false, false, 1), (5, true, false, 1), (5, true, true, 1), (5, true, false, 1)];
     assert_eq!(seen.collect::<Vec<_>>(), expected);
     assert_eq!(config.managed_resources(), ["nvidia.com/gpu", "nvidia.com/gpumem"]);
-    assert!(!config.hosts("nvidia.com/gpu"));
+    assert!(!config.hosting().hosts("nvidia.com/gpu"));
 }
 
 #[test]
 fn a_pr_2683_list_keeps_its_order_and_its_string_booleans() {
     let [mlu, fpga] = &load(&sample("from-volcano-pr2683.yaml")).extenders[..] else { panic!("expected two") };
-    assert_eq!(mlu.managed_resources, ["cambricon.com/mlu-mem"]);
+    assert_eq!(mlu.managed_resources[..], ["cambricon.com/mlu-mem"]);
     assert_eq!(mlu.remote().unwrap().verb(Verb::BindTask), Some("bindTask"));
     assert_eq!(mlu.remote().unwrap().http_timeout, Duration::from_millis(100));
     assert!(mlu.support_multi_machine && !mlu.ignorable && !fpga.support_multi_machine && fpga.ignorable);

@@ -36,7 +36,7 @@ fn each_volcano_gets_the_settings_that_are_safe_for_it() {
     ];
     for (version, expected) in cases {
         let entry = volcano_entry(&config, version);
-        let narrowed = entry.managed_resources == config.managed_resources();
+        let narrowed = entry.managed_resources[..] == config.managed_resources();
         assert_eq!((verbs(&entry).as_str(), entry.ignorable, narrowed), expected, "{version}");
         assert_eq!(entry.managed_resources.is_empty(), !narrowed);
     }

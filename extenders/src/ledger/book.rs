@@ -1,53 +1,40 @@
+//! All that is known of one node.
+
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    Load, PodFacts,
+    claim::{Claim, Stage},
     devices::{CardOwner, Devices},
     unaccounted::Unaccounted,
 };
 use crate::{
-    allocation::Grant,
-    inventory::{Inventory, InventoryError, LostUse},
-    kind::{DeviceKind, GPU_MEMORY_RATIO, PerKind, VENDOR_GPUS},
-    objects::{Node, Text},
-    pool::Pool,
-    reservation::Reservation,
-    strategy::least_fragmentation::{ClassId, Stock},
+    agents::{AgentId, Agents, NodeAgent},
+    allocate::{ClassId, Pool, Stock},
+    model::{DeviceKind, Inventory, LostUse, PerKind, Reservation, VENDOR_GPUS},
+    objects::{FieldError, Load, Node, PodFacts, Text},
 };
 
-/// How sure it is that a pod will run on a node, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
-    /// Our own guess. It shapes scores and other plans, and refuses nobody.
-    Planned,
-    /// Placed by the scheduler, which may still discard it. Filter counts it; commit may override it.
-    Tentative,
-    /// Granted, with the Binding not yet seen.
-    Committing,
-    Bound,
+/// A position among the books. Positions of removed nodes are reused.
+pub(super) type NodeIndex = u32;
+
+/// The devices that an agent lists for the node.
+#[derive(Clone)]
+pub(super) struct Listing {
+    pub agent: AgentId,
+    pub inventory: Result<Arc<Inventory>, FieldError>,
 }
 
-pub(super) struct Claim {
-    pub pod: Arc<PodFacts>,
-    pub stage: Stage,
-    pub grant: Option<Grant>,
-    pub unaccounted: Box<[Unaccounted]>,
-    pub terminating: bool,
-    /// Volcano says that it is evicting the pod, perhaps only as a trial.
-    pub evicting: bool,
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NodeBook {
     pub name: Text,
     pub node: Option<Arc<Node>>,
     pub allocatable: Load,
-    pub inventory: Option<Result<Arc<Inventory>, InventoryError>>,
-    pub holds: Vec<Arc<Reservation>>,
+    pub listed_in_node: Option<Box<Listing>>,
+    pub listed_in_device: Option<Listing>,
+    /// Those that have devices here, in order of name.
+    pub reservations: Vec<Arc<Reservation>>,
     pub claims: Vec<Claim>,
+    pub agents: Agents,
     /// The kinds of device that the config has us allocate.
     pub hosted: PerKind<bool>,
     pub lost_use: LostUse,
@@ -61,19 +48,9 @@ pub(super) struct NodeBook {
     stock: OnceLock<Option<Stock>>,
 }
 
-impl Claim {
-    pub fn new(pod: Arc<PodFacts>, stage: Stage, grant: Option<Grant>) -> Self {
-        Self { pod, stage, grant, unaccounted: Box::default(), terminating: false, evicting: false }
-    }
-
-    pub fn is_leaving(&self) -> bool {
-        self.terminating || self.evicting
-    }
-}
-
 impl NodeBook {
     pub fn is_blank(&self) -> bool {
-        self.node.is_none() && self.inventory.is_none() && self.holds.is_empty() && self.claims.is_empty()
+        self.node.is_none() && self.listing().is_none() && self.reservations.is_empty() && self.claims.is_empty()
     }
 
     pub fn claim(&self, uid: &str) -> Option<&Claim> {
@@ -115,27 +92,50 @@ impl NodeBook {
 
     /// The node's devices with only the selected claims charged.
     pub fn devices(&self, counted: impl Fn(&Claim) -> bool) -> Devices {
-        let pool = self.inventory.as_ref().map(|inventory| match (inventory, self.problems().min()) {
-            (Err(error), _) => Err(format!("its Device object is unreadable: {error}").into()),
-            (Ok(_), Some(why)) => Err(why.clone()),
-            (Ok(inventory), None) => Ok(self.pool(inventory, counted)),
+        let listing = self.listing();
+        let pool = listing.map(|listing| match (self.inventory_problem(), &listing.inventory) {
+            (None, Ok(inventory)) => {
+                self.unaccounted_use().min().map_or_else(|| Ok(self.pool(inventory, counted)), |why| Err(why.clone()))
+            }
+            (problem, _) => Err(format!("its {}", problem.unwrap_or_default()).into()),
         });
         let lists_cards = self.readable_inventory().is_some_and(|it| !it.devices(DeviceKind::Gpu).is_empty());
         let unlisted = if !lists_cards && self.had_cards() { CardOwner::Nobody } else { CardOwner::Plugin };
-        let owner = |resource| match &self.inventory {
+        let owner = |resource| match listing.map(|listing| &listing.inventory) {
             Some(Ok(inventory)) if inventory.lists_cards_of(resource) => CardOwner::Gateway,
             Some(Err(_)) => CardOwner::Gateway,
             Some(Ok(_)) | None => unlisted,
         };
-        Devices { pool, vendor_cards: VENDOR_GPUS.map(owner) }
+        Devices { agent: listing.map(|it| it.agent).unwrap_or_default(), pool, vendor_cards: VENDOR_GPUS.map(owner) }
+    }
+
+    pub fn listing(&self) -> Option<&Listing> {
+        self.listed_in_device.as_ref().or(self.listed_in_node.as_deref())
+    }
+
+    pub fn agent(&self) -> Option<&'static dyn NodeAgent> {
+        self.listing().map(|listing| self.agents.get(listing.agent))
+    }
+
+    /// Why nothing can be allocated from the listing, as words that may follow "its" or "the".
+    pub fn inventory_problem(&self) -> Option<String> {
+        let source = if self.listed_in_device.is_some() { "Device object" } else { "list of devices" };
+        let error = match &self.listing()?.inventory {
+            _ if self.listed_in_device.is_some() && self.listed_in_node.is_some() => {
+                return Some("devices are listed by two node agents".into());
+            }
+            Ok(inventory) => &inventory.unreadable.iter().find(|(kind, _)| self.hosted[*kind])?.1,
+            Err(error) => error,
+        };
+        Some(format!("{source} is unreadable: {error}"))
     }
 
     pub fn readable_inventory(&self) -> Option<&Arc<Inventory>> {
-        self.inventory.as_ref()?.as_ref().ok()
+        self.listing()?.inventory.as_ref().ok()
     }
 
     /// The use that closes the node: of devices that we allocate here, by pods that do not say which.
-    pub fn problems(&self) -> impl Iterator<Item = &Arc<str>> {
+    pub fn unaccounted_use(&self) -> impl Iterator<Item = &Arc<str>> {
         let unaccounted = self.claims.iter().flat_map(|claim| &claim.unaccounted);
         let concerns_us = |unaccounted: &&Unaccounted| {
             self.readable_inventory().is_some_and(|inventory| unaccounted.concerns(inventory, self.hosted))
@@ -148,15 +148,18 @@ impl NodeBook {
         self.node.as_ref()?.status.allocatable.get(resource)?.value().ok()
     }
 
-    /// Whether anything shows that a Device has listed cards here. All of it survives a restart.
+    /// Whether anything shows that an agent has listed cards here. All of it survives a restart.
     fn had_cards(&self) -> bool {
-        let held = self.holds.iter().filter_map(|hold| hold.grant.as_ref().ok()?.as_ref());
-        let mut grants = self.claims.iter().filter_map(|claim| claim.grant.as_ref()).chain(held);
-        self.advertised(GPU_MEMORY_RATIO) > Some(0) || grants.any(|it| it.minors(DeviceKind::Gpu).next().is_some())
+        let reserved = self.reservations.iter().filter_map(|reservation| reservation.grant.as_ref().ok()?.as_ref());
+        let mut grants = self.claims.iter().filter_map(|claim| claim.grant.as_ref()).chain(reserved);
+        let is_advertised = |node: &Arc<Node>| self.agents.0.iter().any(|agent| agent.advertises_shares(node));
+        self.node.as_ref().is_some_and(is_advertised) || grants.any(|grant| grant.has(DeviceKind::Gpu))
     }
 
     pub fn pool(&self, inventory: &Arc<Inventory>, counted: impl Fn(&Claim) -> bool) -> Pool {
-        let mut pool = Pool::new(inventory.clone(), self.node.clone().unwrap_or_default(), &self.holds);
+        let node = self.node.clone().unwrap_or_default();
+        let partitioning = self.agent().map(|agent| agent.partitioning(inventory, &node)).unwrap_or_default();
+        let mut pool = Pool::new(inventory.clone(), node, partitioning, &self.reservations);
         for grant in self.claims.iter().filter(|claim| counted(claim)).filter_map(|claim| claim.grant.as_ref()) {
             pool.charge(grant);
         }

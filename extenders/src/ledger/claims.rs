@@ -3,16 +3,15 @@
 use std::{sync::Arc, time::Instant};
 
 use super::{
-    Applicant, Ledger, NodeIndex, PodEntry, Rejection, Stage,
-    book::{Claim, NodeBook},
+    applicant::Applicant,
+    book::NodeIndex,
+    change::Change,
+    claim::{Claim, Stage},
     devices::on_unknown_node,
+    rejection::Rejection,
+    state::{Ledger, PodEntry, SoftClaim},
 };
-use crate::{allocation::Grant, objects::Text};
-
-pub(super) struct SoftClaim {
-    pub node: NodeIndex,
-    until: Instant,
-}
+use crate::{model::Grant, objects::Text};
 
 /// A pod that Volcano's session counts on a node, beyond those that simply run there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +39,6 @@ impl Ledger {
         let entry = self.pods.entry(facts.uid.clone());
         let entry = entry.or_insert_with(|| PodEntry { facts: facts.clone(), firm: None, bound: false, is_pod: false });
         if !entry.bound {
-            self.drop_soft(&facts.uid);
             self.set_firm(node, Claim::new(facts.clone(), Stage::Committing, grant.clone()));
         }
         Ok(grant)
@@ -50,13 +48,12 @@ impl Ledger {
     pub fn release(&mut self, uid: &str) {
         let Some(entry) = self.pods.get_mut(uid).filter(|entry| !entry.bound) else { return };
         if let Some(index) = entry.firm.take() {
-            self.edit(index, |book| book.drop_claim(uid));
-            self.openings += 1;
+            self.drop_claim(index, uid);
         }
     }
 
     /// Counts a placement that the scheduler has made but not committed.
-    pub fn hold(
+    pub fn assume(
         &mut self,
         applicant: &Applicant,
         node: &str,
@@ -86,9 +83,9 @@ impl Ledger {
     }
 
     pub fn drop_soft(&mut self, uid: &str) {
-        self.openings += u64::from(self.soft_stage(uid) == Some(Stage::Tentative));
-        if let Some(soft) = self.soft.remove(uid) {
-            self.edit(soft.node, |book| book.drop_claim(uid));
+        if let Some((uid, soft)) = self.soft.remove_entry(uid) {
+            self.drop_claim(soft.node, &uid);
+            self.note(|| Change::PendingPod(uid));
         }
     }
 
@@ -117,14 +114,22 @@ impl Ledger {
     }
 
     pub fn set_evicting(&mut self, uid: &str, evicting: bool) {
-        let Some(index) = self.pods.get(uid).and_then(|entry| entry.firm) else { return };
-        let claims = &mut self.books[index as usize].claims;
-        claims.iter_mut().filter(|claim| &*claim.pod.uid == uid).for_each(|claim| claim.evicting = evicting);
+        if let Some(index) = self.pods.get(uid).and_then(|entry| entry.firm) {
+            self.mark_evicting(index, |claim| if &*claim.pod.uid == uid { evicting } else { claim.evicting });
+        }
+    }
+
+    /// No pool depends on the mark, so the node is not worked out again.
+    fn mark_evicting(&mut self, index: NodeIndex, is_evicting: impl Fn(&Claim) -> bool) {
+        let book = &mut self.books[index as usize];
+        if book.claims.iter().any(|claim| claim.evicting != is_evicting(claim)) {
+            Arc::make_mut(book).claims.iter_mut().for_each(|claim| claim.evicting = is_evicting(claim));
+        }
     }
 
     /// Aligns a node with Volcano's own view of it: tentative claims that it no longer lists are
-    /// dropped, and placements that we have not heard of are read with `applicant_at` and held.
-    pub fn reconcile(
+    /// dropped, and placements that we have not heard of are read with `applicant_at` and assumed.
+    pub fn align_with_session(
         &mut self,
         node: &str,
         tasks: &[(&str, SessionTask)],
@@ -133,14 +138,9 @@ impl Ledger {
     ) {
         let Some(&index) = self.book_of.get(node) else { return };
         let listed_as = |uid: &str| tasks.iter().find(|(listed, _)| *listed == uid).map(|(_, task)| *task);
-        let mut discarded = Vec::new();
-        for claim in &mut self.books[index as usize].claims {
-            let task = listed_as(&claim.pod.uid);
-            claim.evicting = task == Some(SessionTask::Leaving);
-            if claim.stage == Stage::Tentative && task.is_none() {
-                discarded.push(claim.pod.uid.clone());
-            }
-        }
+        self.mark_evicting(index, |claim| listed_as(&claim.pod.uid) == Some(SessionTask::Leaving));
+        let tentative = self.books[index as usize].claims.iter().filter(|claim| claim.stage == Stage::Tentative);
+        let discarded: Vec<_> = tentative.map(|it| it.pod.uid.clone()).filter(|uid| listed_as(uid).is_none()).collect();
         discarded.iter().for_each(|uid| self.drop_soft(uid));
 
         for (at, &(uid, task)) in tasks.iter().enumerate().filter(|(_, (_, task))| *task != SessionTask::Leaving) {
@@ -151,8 +151,8 @@ impl Ledger {
                     soft.until = until;
                 }
             } else if let Some(applicant) = applicant_at(at) {
-                // One that does not fit holds nothing here, and commit will refuse it.
-                self.hold(&applicant, node, task, until).ok();
+                // One that does not fit claims nothing here, and commit will refuse it.
+                self.assume(&applicant, node, task, until).ok();
             }
         }
     }
@@ -166,7 +166,6 @@ impl Ledger {
             && book.devices(|claim| present(claim) && !claim.is_leaving()).fits(request).is_ok()
     }
 
-    /// Chooses devices that are free of every claim from `firmness` up, and of softer ones if possible.
     pub(super) fn choose(
         &self,
         applicant: &Applicant,
@@ -174,59 +173,65 @@ impl Ledger {
         firmness: Stage,
         stays: impl Fn(&Claim) -> bool,
     ) -> Result<Option<Grant>, Rejection> {
-        let Some(request) = &applicant.request else { return Ok(None) };
-        let Some(book) = self.book(node) else { return on_unknown_node(request).map(|()| None) };
-        let devices_from = |stage| book.devices(|claim| applicant.others_from(stage)(claim) && stays(claim));
-
-        let required = devices_from(firmness);
-        let Some((pool, request)) = required.serving(request)? else { return Ok(None) };
-        if let Some(earlier) = earlier_grant(book, applicant).filter(|grant| pool.admits(request, grant)) {
-            return Ok(Some(earlier.clone()));
+        match self.book(node) {
+            Some(book) => self.judge(applicant).choose(book, firmness, stays),
+            None => applicant.request.iter().try_for_each(on_unknown_node).map(|()| None),
         }
-        let judge = self.judge(applicant);
-        let is_present = |stage: &Stage| {
-            book.claims.iter().any(|claim| claim.stage == *stage && claim.pod.uid != applicant.facts.uid)
-        };
-        let around_softer_claims = |stage| {
-            let grant = judge.allocate(book, devices_from(stage).open_pool()?, request).ok()?;
-            pool.admits(request, &grant).then_some(grant)
-        };
-        let softer = [Stage::Planned, Stage::Tentative].into_iter().filter(|stage| *stage < firmness);
-        let grant = softer.filter(is_present).find_map(around_softer_claims);
-        grant.map_or_else(|| judge.allocate(book, pool, request), Ok).map(Some).map_err(Rejection::Devices)
     }
 
+    /// It replaces the pod's soft claim too.
     pub(super) fn set_firm(&mut self, node: &str, claim: Claim) {
         let index = self.open_book(node);
-        let uid = claim.pod.uid.clone();
-        let bound = claim.stage == Stage::Bound;
-        self.edit(index, |book| book.put_claim(claim));
+        let (uid, bound) = (claim.pod.uid.clone(), claim.stage == Stage::Bound);
+        self.end_soft_for(index, &uid);
+        self.put_claim(index, claim);
         let Some(entry) = self.pods.get_mut(&uid) else { return };
         entry.bound = bound;
         if let Some(former) = entry.firm.replace(index).filter(|former| *former != index) {
-            self.edit(former, |book| book.drop_claim(&uid));
-            self.openings += 1;
+            self.drop_claim(former, &uid);
         }
     }
 
     pub(super) fn set_soft(&mut self, node: &str, claim: Claim, until: Instant) {
         let uid = claim.pod.uid.clone();
-        self.drop_soft(&uid);
-        let Some(&index) = self.book_of.get(node) else { return };
-        if self.pods.get(&uid).is_some_and(|entry| entry.bound || entry.firm == Some(index)) {
+        let is_free_on = |index: &NodeIndex| self.pods.get(&uid).is_none_or(|it| !it.bound && it.firm != Some(*index));
+        let Some(index) = self.book_of.get(node).copied().filter(is_free_on) else { return self.drop_soft(&uid) };
+        self.end_soft_for(index, &uid);
+        self.put_claim(index, claim);
+        self.soft.insert(uid, SoftClaim { node: index, until });
+    }
+
+    /// A soft claim on the node itself is left for the next claim to replace, since that frees no room.
+    fn end_soft_for(&mut self, index: NodeIndex, uid: &str) {
+        if let Some(soft) = self.soft.remove(uid).filter(|soft| soft.node != index) {
+            self.drop_claim(soft.node, uid);
+        }
+    }
+
+    fn put_claim(&mut self, index: NodeIndex, claim: Claim) {
+        let known = self.books[index as usize].claim(&claim.pod.uid);
+        if known == Some(&claim) {
             return;
         }
+        let frees_room = known.is_some_and(|known| {
+            (&known.grant, known.pod.load, &known.unaccounted) != (&claim.grant, claim.pod.load, &claim.unaccounted)
+        });
+        let consumed = claim.consumed_reservation();
         self.edit(index, |book| book.put_claim(claim));
-        self.soft.insert(uid, SoftClaim { node: index, until });
+        consumed.into_iter().for_each(|name| self.note(|| Change::Reservation(name)));
+        if frees_room {
+            self.note_opening(index);
+        }
+    }
+
+    pub(super) fn drop_claim(&mut self, index: NodeIndex, uid: &str) {
+        let consumed = self.books[index as usize].claim(uid).and_then(Claim::consumed_reservation);
+        self.edit(index, |book| book.drop_claim(uid));
+        consumed.into_iter().for_each(|name| self.note(|| Change::Reservation(name)));
+        self.note_opening(index);
     }
 
     fn soft_stage(&self, uid: &str) -> Option<Stage> {
         Some(self.books[self.soft.get(uid)?.node as usize].claim(uid)?.stage)
     }
-}
-
-/// A grant chosen for a caller's copy of the pod is reused only if the real pod asks for the same.
-fn earlier_grant<'a>(book: &'a NodeBook, applicant: &Applicant) -> Option<&'a Grant> {
-    let claim = book.claim(&applicant.facts.uid).filter(|claim| claim.pod.extended == applicant.facts.extended)?;
-    claim.grant.as_ref()
 }

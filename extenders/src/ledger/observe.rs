@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use super::{Ledger, Load, PodEntry, PodFacts, Stage, book::Claim, unaccounted::Unaccounted};
+use super::{
+    book::{Listing, NodeBook},
+    change::Change,
+    claim::{Claim, Stage},
+    groups::Groups,
+    state::{Ledger, PodEntry},
+    unaccounted::Unaccounted,
+};
 use crate::{
-    allocation::Grant,
-    field::FieldError,
-    inventory::Inventory,
-    objects::{Custom, Node, Object, ObjectKind, Pod, Text},
-    reservation::{Phase, Reservation},
+    agents::{NodeSource, koordlet::read_reservation},
+    model::{Phase, Reservation},
+    objects::{Custom, Load, Node, Object, ObjectKind, Pod, PodFacts, Text},
 };
 
 impl Ledger {
-    /// Whether every kind has been listed to the end, with no new list under way.
-    pub fn is_synced(&self) -> bool {
-        self.listed.len() == ObjectKind::ALL.len()
-    }
-
     pub fn is_listed(&self, kind: ObjectKind) -> bool {
         self.listed.contains(&kind)
     }
@@ -46,7 +46,7 @@ impl Ledger {
                 ObjectKind::Node | ObjectKind::Device => Box::new(self.book_of.keys().map(Text::as_str)),
                 ObjectKind::Pod => Box::new(self.pods.iter().filter(|(_, pod)| pod.is_pod).map(|(uid, _)| &**uid)),
                 ObjectKind::Reservation => Box::new(self.reservations.keys().map(Text::as_str)),
-                ObjectKind::PodGroup => Box::new(self.groups.keys().map(Text::as_str)),
+                ObjectKind::PodGroup => Box::new(self.groups.0.keys().map(Text::as_str)),
             };
             for key in known.filter(unseen).map(Text::from).collect::<Vec<_>>() {
                 self.remove_key(kind, &key);
@@ -54,6 +54,7 @@ impl Ledger {
         }
         self.listed.insert(kind);
         self.reprice();
+        self.note(|| Change::Everything);
     }
 
     pub fn apply(&mut self, object: Object) {
@@ -66,7 +67,7 @@ impl Ledger {
             Object::Pod(pod) => self.learn_pod(Arc::new(pod)),
             Object::Device(device) => self.apply_device(&device),
             Object::Reservation(reservation) => self.apply_reservation(&reservation),
-            Object::PodGroup(pod_group) => self.apply_pod_group(key, &pod_group),
+            Object::PodGroup(pod_group) => self.edit_group(&key, |groups| groups.apply(key.clone(), &pod_group)),
         }
     }
 
@@ -106,17 +107,17 @@ impl Ledger {
             self.record_bound(&pod, facts);
         } else if pod.resource_names().any(|name| name.contains('/')) {
             self.pending.insert(facts.uid.clone(), pod);
+            self.note(|| Change::PendingPod(facts.uid.clone()));
         }
     }
 
     pub fn forget_pod(&mut self, uid: &str) {
         self.drop_soft(uid);
-        self.pending.remove(uid);
+        self.end_pending(uid);
         let Some(entry) = self.pods.remove(uid) else { return };
         self.leave_group(&entry.facts);
         if let Some(index) = entry.firm {
-            self.edit(index, |book| book.drop_claim(uid));
-            self.openings += 1;
+            self.drop_claim(index, uid);
         }
     }
 
@@ -135,18 +136,14 @@ impl Ledger {
     fn remove_key(&mut self, kind: ObjectKind, key: &str) {
         match (kind, self.book_of.get(key).copied()) {
             (ObjectKind::Pod, _) => self.forget_pod(key),
-            (ObjectKind::PodGroup, _) => self.remove_pod_group(key),
+            (ObjectKind::PodGroup, _) => self.edit_group(key, |groups| groups.remove(key)),
             (ObjectKind::Reservation, _) => {
                 if let Some(reservation) = self.drop_reservation(key) {
                     self.forget_pod(&reservation.metadata.uid);
                 }
             }
-            (ObjectKind::Node, Some(index)) => self.edit(index, |book| book.node = None),
-            (ObjectKind::Device, Some(index)) => {
-                self.edit(index, |book| book.inventory = None);
-                self.inventory_changes += 1;
-                self.openings += 1;
-            }
+            (ObjectKind::Node, Some(_)) => self.edit_node(key, |book| (book.node, book.listed_in_node) = (None, None)),
+            (ObjectKind::Device, Some(_)) => self.edit_node(key, |book| book.listed_in_device = None),
             (ObjectKind::Node | ObjectKind::Device, None) => {}
         }
     }
@@ -157,70 +154,91 @@ impl Ledger {
         if self.node(&node.metadata.name).is_some_and(|known| **known == node) {
             return;
         }
-        let index = self.open_book(&node.metadata.name);
+        let listing = self.read_listing(NodeSource::Node(&node));
         // A copy has none of the spare capacity that parsing left.
-        let node = node.clone();
-        self.edit(index, |book| {
-            book.allocatable = Load::allocatable(&node.status.allocatable);
-            book.node = Some(Arc::new(node));
+        let copy = Arc::new(node.clone());
+        self.edit_node(&node.metadata.name, |book| {
+            book.allocatable = Load::allocatable(&copy.status.allocatable);
+            (book.node, book.listed_in_node) = (Some(copy), listing.map(Box::new));
         });
-        self.classify(index);
-        self.inventory_changes += 1;
-        self.openings += 1;
     }
 
     fn apply_device(&mut self, device: &Custom) {
-        let inventory = match &device.unreadable {
-            Some(why) => Err(FieldError::new("Device", why)),
-            None => Inventory::parse(&device.metadata, &device.spec).map(Arc::new),
-        };
-        let index = self.open_book(&device.metadata.name);
-        self.edit(index, |book| book.inventory = Some(inventory));
+        let listing = self.read_listing(NodeSource::Device(device));
+        self.edit_node(&device.metadata.name, |book| book.listed_in_device = listing);
+    }
+
+    fn read_listing(&self, source: NodeSource) -> Option<Listing> {
+        let (agent, inventory) = self.hosting.agents.inventory(source)?;
+        Some(Listing { agent, inventory: inventory.map(Arc::new) })
+    }
+
+    fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut NodeBook)) {
+        let index = self.open_book(name);
+        self.edit(index, change);
         self.classify(index);
-        self.inventory_changes += 1;
-        self.openings += 1;
+        self.note(|| Change::Node(name.into()));
+        self.note_opening(index);
+    }
+
+    fn edit_group(&mut self, key: &str, change: impl FnOnce(&mut Groups) -> bool) {
+        if change(&mut self.groups) {
+            self.note(|| Change::Group(key.into()));
+        }
+    }
+
+    fn leave_group(&mut self, pod: &Arc<PodFacts>) {
+        if let Some(key) = &pod.group {
+            self.edit_group(key, |groups| groups.leave(key, pod));
+        }
+    }
+
+    fn end_pending(&mut self, uid: &str) {
+        if let Some((uid, _)) = self.pending.remove_entry(uid) {
+            self.note(|| Change::PendingPod(uid));
+        }
     }
 
     fn apply_reservation(&mut self, object: &Custom) {
-        let Custom { metadata, spec, status, unreadable } = object;
+        let metadata = &object.metadata;
         let is_newer = |known: &Arc<Reservation>| known.metadata.version() > metadata.version();
         if self.reservations.get(&metadata.name).is_some_and(is_newer) {
             return;
         }
-        let reservation = Arc::new(match unreadable {
-            Some(why) => Reservation::unreadable(metadata, status, FieldError::new("Reservation", why)),
-            None => Reservation::parse(metadata, spec, status),
-        });
+        let reservation = Arc::new(read_reservation(object));
         if let Some(replaced) = self.drop_reservation(&metadata.name).filter(|old| old.metadata.uid != metadata.uid) {
             self.forget_pod(&replaced.metadata.uid);
         }
         if !reservation.node_name.is_empty() || reservation.phase != Phase::Pending {
-            // Its own status now says what it holds, so the claim made while placing it ends.
+            // Its own status now says what it has, so the claim made while placing it ends.
             self.forget_pod(&metadata.uid);
         }
-        if reservation.holds_devices() {
+        if reservation.has_devices() {
             let index = self.open_book(&reservation.node_name);
             self.edit(index, |book| {
-                book.holds.push(reservation.clone());
-                book.holds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+                book.reservations.push(reservation.clone());
+                book.reservations.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
             });
+            // Its owners may now fit.
+            self.note_opening(index);
         }
         self.reservations.insert(metadata.name.clone(), reservation);
-        self.openings += 1;
+        self.note(|| Change::Reservation(metadata.name.clone()));
     }
 
     fn drop_reservation(&mut self, name: &str) -> Option<Arc<Reservation>> {
         self.end_reservation(name);
+        self.note(|| Change::Reservation(name.into()));
         self.reservations.remove(name)
     }
 
-    /// Frees what a Reservation holds, whatever its status says, until the object next changes.
+    /// Frees a Reservation's devices, whatever its status says, until the object next changes.
     pub fn end_reservation(&mut self, name: &str) {
         let node = self.reservations.get(name).and_then(|reservation| self.book_of.get(&reservation.node_name));
-        let is_it = |hold: &Arc<Reservation>| hold.metadata.name == name;
-        if let Some(index) = node.copied().filter(|&index| self.books[index as usize].holds.iter().any(is_it)) {
-            self.edit(index, |book| book.holds.retain(|hold| !is_it(hold)));
-            self.openings += 1;
+        let is_it = |reservation: &Arc<Reservation>| reservation.metadata.name == name;
+        if let Some(index) = node.copied().filter(|&index| self.books[index as usize].reservations.iter().any(is_it)) {
+            self.edit(index, |book| book.reservations.retain(|reservation| !is_it(reservation)));
+            self.note_opening(index);
         }
     }
 
@@ -235,18 +253,19 @@ impl Ledger {
             self.leave_group(&old.facts);
             (entry.firm, entry.bound) = (old.firm, old.bound);
         }
-        self.join_group(&facts);
+        if let Some(key) = &facts.group {
+            self.edit_group(key, |groups| groups.join(key, &facts));
+        }
         self.pods.insert(facts.uid.clone(), entry);
         facts
     }
 
     fn record_bound(&mut self, pod: &Pod, facts: Arc<PodFacts>) {
         let uid = facts.uid.clone();
-        self.pending.remove(&uid);
-        self.drop_soft(&uid);
+        self.end_pending(&uid);
 
-        let recorded = Grant::recorded_on(&pod.metadata);
-        let mut unaccounted = Unaccounted::of(pod, &facts, &recorded);
+        let recorded = self.hosting.agents.recorded(pod);
+        let mut unaccounted = Unaccounted::of(self.hosting.agents, pod, &facts, &recorded);
         let mut claim = Claim::new(facts, Stage::Bound, recorded.ok().flatten());
         claim.terminating = pod.metadata.deletion_timestamp.is_some();
 
@@ -258,7 +277,6 @@ impl Ledger {
                 claim.grant.clone_from(&known.grant);
                 unaccounted = vec![Unaccounted::edited(&claim.pod)];
             }
-            self.openings += u64::from(known.unaccounted.len() > unaccounted.len());
         }
         claim.unaccounted = unaccounted.into();
         self.set_firm(&pod.spec.node_name, claim);

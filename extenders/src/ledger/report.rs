@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Stage, book::Claim};
-use crate::{kind::DeviceKind, pool::PoolReport};
+use super::{
+    book::NodeBook,
+    claim::{Claim, Stage},
+    state::Ledger,
+};
+use crate::{allocate::PoolReport, model::DeviceKind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,15 +35,12 @@ pub struct ClaimReport {
 impl Ledger {
     pub fn report(&self, node: &str) -> Option<NodeReport> {
         let book = self.book(node)?;
-        let (pool, mut problems) = match &book.inventory {
-            None => (None, Vec::new()),
-            Some(Err(error)) => (None, vec![format!("the Device object is unreadable: {error}")]),
-            Some(Ok(inventory)) => (
-                Some(book.pool(inventory, |claim| claim.stage >= Stage::Committing).report()),
-                book.problems().map(ToString::to_string).collect(),
-            ),
-        };
-        let mut pods: Vec<ClaimReport> = book.claims.iter().filter_map(ClaimReport::of).collect();
+        let is_shown = |kind: DeviceKind| kind.is_default() || book.hosted[kind];
+        let mut problems: Vec<String> = book.unaccounted_use().map(ToString::to_string).collect();
+        problems.extend(book.inventory_problem().map(|problem| format!("the {problem}")));
+        let pool = book.readable_inventory().map(|it| book.pool(it, |claim| claim.stage >= Stage::Committing));
+        let pool = pool.map(|pool| pool.report_of(is_shown));
+        let mut pods: Vec<_> = book.claims.iter().filter_map(|claim| ClaimReport::of(claim, book, is_shown)).collect();
         pods.sort_by(|a, b| a.pod.cmp(&b.pod));
         problems.sort();
         problems.dedup();
@@ -48,13 +49,21 @@ impl Ledger {
 }
 
 impl ClaimReport {
-    fn of(claim: &Claim) -> Option<Self> {
+    fn of(claim: &Claim, book: &NodeBook, is_shown: impl Fn(DeviceKind) -> bool) -> Option<Self> {
         let grant = claim.grant.as_ref()?;
-        let minors = DeviceKind::ALL.into_iter().map(|kind| (kind, grant.minors(kind).collect::<Vec<_>>()));
+        let minors_of = |kind| match book.readable_inventory() {
+            Some(inventory) => inventory.minors_of(grant, kind),
+            None => grant.minors(kind).collect(),
+        };
+        let kinds = DeviceKind::ALL.into_iter().filter(|kind| is_shown(*kind) && grant.has(*kind));
+        let minors: BTreeMap<_, _> = kinds.map(|kind| (kind, minors_of(kind))).collect();
+        if minors.is_empty() {
+            return None;
+        }
         Some(Self {
             pod: format!("{}/{}", claim.pod.namespace, claim.pod.name),
             stage: claim.stage,
-            minors: minors.filter(|(_, minors)| !minors.is_empty()).collect(),
+            minors,
             reservation: grant.reservation.as_ref().map(|reservation| reservation.name.to_string()),
         })
     }

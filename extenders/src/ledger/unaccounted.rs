@@ -2,20 +2,19 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use super::PodFacts;
 use crate::{
-    allocation::{AllocationError, Grant},
-    inventory::Inventory,
-    kind::{DeviceKind, PerKind, VENDOR_GPUS, is_foreign_gpu},
-    objects::{Flaw, Pod},
+    agents::Agents,
+    model::{DeviceKind, Grant, Inventory, PerKind, VENDOR_GPUS},
+    objects::{FieldError, Flaw, Pod, PodFacts},
 };
 
+#[derive(Clone, PartialEq)]
 pub(super) struct Unaccounted {
     of: Use,
     pub why: Arc<str>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Use {
     Unknown,
     Kind(DeviceKind),
@@ -29,7 +28,7 @@ impl Unaccounted {
     }
 
     /// All that a bound pod may use beyond what is `recorded` on it.
-    pub fn of(pod: &Pod, facts: &PodFacts, recorded: &Result<Option<Grant>, AllocationError>) -> Vec<Self> {
+    pub fn of(agents: Agents, pod: &Pod, facts: &PodFacts, recorded: &Result<Option<Grant>, FieldError>) -> Vec<Self> {
         let grant = match (recorded, &pod.flaw) {
             (_, Some(Flaw::Unreadable(why))) => {
                 return vec![Self::new(facts, Use::Unknown, format_args!("cannot be read ({why})"))];
@@ -43,15 +42,14 @@ impl Unaccounted {
         if facts.extended.is_empty() {
             return found;
         }
-        for kind in DeviceKind::ALL.into_iter().filter(|kind| grant.is_none_or(|it| it.minors(*kind).next().is_none()))
-        {
+        for kind in DeviceKind::ALL.into_iter().filter(|kind| grant.is_none_or(|it| !it.has(*kind))) {
             let why = format_args!("runs there with no {kind} allocation");
             let vendors = VENDOR_GPUS.into_iter().filter(|name| kind == DeviceKind::Gpu && facts.amount(name) > 0);
             found.extend(vendors.map(|name| Self::new(facts, Use::Vendor(name), why)));
-            let mut own_names = kind.resource_names().iter().filter(|name| !VENDOR_GPUS.contains(name));
-            found.extend(own_names.any(|name| facts.amount(name) > 0).then(|| Self::new(facts, Use::Kind(kind), why)));
+            let has_own_name = facts.extended.iter().any(|(name, _)| agents.kind_of_own(name) == Some(kind));
+            found.extend(has_own_name.then(|| Self::new(facts, Use::Kind(kind), why)));
         }
-        if let Some((name, _)) = facts.extended.iter().find(|(name, _)| is_foreign_gpu(name)) {
+        if let Some((name, _)) = facts.extended.iter().find(|(name, _)| agents.is_foreign_gpu(name)) {
             let why = format_args!("runs there with {name}, which names no card");
             found.push(Self::new(facts, Use::Kind(DeviceKind::Gpu), why));
         }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Applicant, Ledger, Stage,
-    book::{Claim, NodeBook},
+    applicant::Applicant,
+    book::NodeBook,
+    claim::{Claim, Stage},
+    state::Ledger,
 };
-use crate::preemption::{Candidate, choose_victims};
+use crate::allocate::{Candidate, choose_victims};
 
 /// What the scheduler will do with our answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,14 +1,25 @@
 //! The fields that we read of each Kubernetes object, and nothing else.
 
-pub mod keys;
+mod facts;
+pub mod field;
+mod keys;
 mod meta;
 mod node;
 mod object;
 mod pod;
+mod pod_bounds;
+mod quantity;
 mod selector;
 
-pub use meta::{Meta, OwnerReference, SmallMap, StringMap, Text, nullable};
-pub use node::{Node, NodeSpec, NodeStatus, Taint};
-pub use object::{Custom, Object, ObjectKind};
-pub use pod::{Affinity, Container, Flaw, Pod, PodSpec, PodStatus, ResourceList, Resources, Toleration};
-pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};
+pub(crate) use self::pod_bounds::AgentAnnotations;
+pub use self::{
+    facts::{Load, PodFacts},
+    field::FieldError,
+    keys::{MANAGED, MIRROR, NOMINATED},
+    meta::{Meta, OwnerReference, SmallMap, StringMap, Text, nullable},
+    node::{Node, Taint},
+    object::{Custom, Object, ObjectKind},
+    pod::{Container, Flaw, Pod, PodSpec, PodStatus, Resources, Toleration},
+    quantity::{Quantity, QuantityError, ResourceList},
+    selector::{LabelSelector, NodeSelectorTerm, Requirement},
+};

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, ResourceList, Text, nullable};
+use super::{
+    meta::{Meta, Text, nullable},
+    quantity::ResourceList,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Deserializer};
 
-use super::{StringMap, Text, nullable};
+use super::meta::{StringMap, Text, nullable};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

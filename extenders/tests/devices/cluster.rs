@@ -6,18 +6,17 @@ use std::{
 };
 
 use extenders::{
-    allocation::Grant,
-    kind::DeviceKind,
+    agents::{Agents, koordlet::grant_annotations},
     ledger::{Applicant, Hosting, Ledger, Rejection},
+    model::{DeviceKind, Grant, Strategy},
     objects::{Object, ObjectKind, Pod},
-    strategy::Strategy,
 };
 use serde_json::{Value, json};
 
 use crate::support::{card, nic, pod, read, with};
 
 pub fn empty_ledger(strategy: Strategy) -> Ledger {
-    let mut ledger = Ledger::new(Arc::new(Hosting::all(strategy)));
+    let mut ledger = Ledger::new(Arc::new(Hosting::all(Agents::INSTALLED, strategy)));
     ObjectKind::ALL.into_iter().for_each(|kind| ledger.end_list(kind));
     ledger
 }
@@ -53,7 +52,7 @@ pub fn as_bound(pod: &Pod, node: &str, grant: Option<&Grant>) -> Pod {
     bound.spec.node_name = node.into();
     grant
         .iter()
-        .flat_map(|grant| grant.annotations())
+        .flat_map(|grant| grant_annotations(grant))
         .for_each(|(key, value)| bound.metadata.annotations.insert(key, value.into()));
     bound
 }

@@ -1,8 +1,8 @@
 //! The webhook's mutation of whole pods.
 
 use extenders::{
+    agents::{NodeAgent, koordlet::Koordlet},
     objects::Pod,
-    request::{Request, admission::expand_pod},
 };
 use serde_json::json;
 
@@ -11,12 +11,12 @@ use crate::support::{container, read};
 fn expanded(containers: &[&str]) -> Pod {
     let mut pod =
         read(json!({"spec": {"containers": Vec::from_iter(containers.iter().map(|limits| container(limits)))}}));
-    expand_pod(&mut pod);
+    Koordlet.mutate(&mut pod, &|_| true);
     pod
 }
 
 fn cards_and_share(pod: &Pod) -> (u32, i64) {
-    let request = Request::of(pod, |_| true).unwrap().unwrap();
+    let request = Koordlet.request(pod, &|_| true).unwrap().unwrap();
     let demand = request.demands().next().unwrap();
     (demand.count, demand.each.ratio.max(demand.each.memory >> 30))
 }
@@ -38,6 +38,6 @@ fn legacy_names_are_rewritten_and_a_second_pass_changes_nothing() {
     let mut pod = expanded(&["kubernetes.io/gpu=30", "gpu=20 kubernetes.io/rdma=1"]);
     assert!(pod.resource_names().all(|name| name.starts_with("koordinator.sh/")));
 
-    expand_pod(&mut pod);
+    Koordlet.mutate(&mut pod, &|_| true);
     assert_eq!(cards_and_share(&pod), (1, 50));
 }

@@ -1,21 +1,23 @@
 //! The Device object that we read, and the annotation that we write and read back.
 
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, Grant},
-    inventory::Inventory,
-    pool::PoolReport,
-    strategy::Strategy,
+    agents::{
+        NodeAgent,
+        koordlet::{DEVICE_ALLOCATED, Koordlet, grant_annotations, read_grant, read_inventory},
+    },
+    allocate::PoolReport,
+    model::{Inventory, Strategy, VirtualFunction},
 };
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 fn inventory(device: &Value) -> Result<Inventory, String> {
-    Inventory::parse(&read(device["metadata"].clone()), &device["spec"]).map_err(|error| error.to_string())
+    read_inventory(&read(device["metadata"].clone()), &device["spec"]).map_err(|error| error.to_string())
 }
 
 fn published(device: &Value) -> Value {
-    let allocatable = inventory(device).unwrap().allocatable(&Default::default());
+    let allocatable = Koordlet.node_totals(&inventory(device).unwrap(), &Default::default());
     Value::Object(allocatable.into_iter().map(|(name, amount)| (name.to_owned(), json!(amount))).collect())
 }
 
@@ -61,7 +63,7 @@ fn the_largest_node_is_usable_to_its_last_card_and_vf() {
     assert!(machine.place(&pod("gpu-memory=7Ei")).starts_with("never, too_large"));
 
     let mut taken = grant("n0=1");
-    let vf = |vf| read(json!({"busID": vf_address(0, vf)}));
+    let vf = |vf| VirtualFunction { minor: 0, bus_id: vf_address(0, vf).into() };
     taken.devices[0].vfs = (0..1024).filter(|&vf| vf != 999).map(vf).collect();
     let machine = Machine { running: vec![taken], ..machine };
     assert_eq!(machine.place(&hinted(pod("rdma=1"), json!({"rdma": {"vfSelector": {}}}))), "n0#999");
@@ -72,7 +74,7 @@ fn the_annotation_is_what_koordlet_reads() {
     let written = |pod: Value| {
         let grant = Machine::switched(1, 1).pool().allocate(&request(&pod), &Strategy::default()).unwrap();
         assert_eq!(recorded(&grant), grant);
-        let [(DEVICE_ALLOCATED, text)] = &grant.annotations()[..] else { panic!("one annotation is expected") };
+        let [(DEVICE_ALLOCATED, text)] = &grant_annotations(&grant)[..] else { panic!("one annotation is expected") };
         serde_json::from_str::<Value>(text).unwrap()
     };
     let card = |amounts| json!({"gpu": [{"minor": 0, "id": "GPU-0", "resources": resources(amounts)}]});
@@ -90,9 +92,9 @@ fn the_annotation_is_what_koordlet_reads() {
 
 #[test]
 fn a_recorded_allocation_is_read_or_refused_by_field() {
-    let recorded = |text: &str| Grant::recorded_on(&read(json!({"annotations": {DEVICE_ALLOCATED: text}})));
+    let recorded = |text: &str| read_grant(&read(json!({"annotations": {DEVICE_ALLOCATED: text}})));
     let numbers = recorded(r#"{"gpu":[{"minor":3,"resources":{"kubernetes.io/gpu-memory-ratio":50}}]}"#);
-    assert_eq!(numbers.unwrap().unwrap().total().ratio, 50);
+    assert_eq!(numbers.unwrap().unwrap().devices[0].amounts.ratio, 50);
     for nothing in ["", "null", "{}", r#"{"gpu":null,"fpga":[{"minor":0,"resources":{}}]}"#] {
         assert_eq!(recorded(nothing), Ok(None), "{nothing}");
     }

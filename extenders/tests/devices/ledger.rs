@@ -1,10 +1,10 @@
 //! Claims, plans and victims.
 
 use extenders::{
-    allocation::DEVICE_ALLOCATED,
+    agents::koordlet::{DEVICE_ALLOCATED, grant_annotations},
     ledger::{Evictor, Ledger, Rejection, SessionTask, Stage},
+    model::Strategy::{LeastAllocated, MostAllocated},
     objects::{Object, ObjectKind},
-    strategy::Strategy::{LeastAllocated, MostAllocated},
 };
 use serde_json::json;
 
@@ -59,17 +59,17 @@ fn a_gang_that_fits_tentatively_commits_in_any_order() {
         let mut ledger = ledger_of(LeastAllocated, &[("a", 2)]);
         let gang = [("big", "gpu=100"), ("s1", "gpu=50"), ("s2", "gpu=50")]
             .map(|(uid, limits)| arrive(&mut ledger, named(uid, limits)));
-        gang.iter().for_each(|member| ledger.hold(member, "a", SessionTask::Placed, later()).unwrap());
+        gang.iter().for_each(|member| ledger.assume(member, "a", SessionTask::Placed, later()).unwrap());
         assert!(order.iter().all(|&at| bind(&mut ledger, &gang[at], "a").is_ok()), "{order:?}");
     }
 }
 
 #[test]
-fn a_hold_whose_release_was_lost_expires() {
+fn a_tentative_claim_whose_release_was_lost_expires() {
     let mut ledger = ledger_of(LeastAllocated, &[("a", 1)]);
     let (lost, next) = (arrive(&mut ledger, named("lost", "gpu=100")), arrive(&mut ledger, named("next", "gpu=100")));
     let until = later();
-    ledger.hold(&lost, "a", SessionTask::Placed, until).unwrap();
+    ledger.assume(&lost, "a", SessionTask::Placed, until).unwrap();
     assert!(verdict(&ledger, &next, "a").is_err());
 
     ledger.expire_soft(until);
@@ -98,7 +98,7 @@ fn what_a_pending_pod_claims_counts_for_nothing() {
     let mut ledger = ledger_of(LeastAllocated, &[("a", 1)]);
     let forged = with(
         named("forger", "gpu=100"),
-        json!({"metadata": {"annotations": {DEVICE_ALLOCATED: grant("g0=100").annotations()[0].1}}}),
+        json!({"metadata": {"annotations": {DEVICE_ALLOCATED: grant_annotations(&grant("g0=100"))[0].1}}}),
     );
     arrive(&mut ledger, forged);
     assert_eq!(run(&mut ledger, named("honest", "gpu=100"), "a"), [0]);
@@ -143,7 +143,7 @@ fn a_terminating_pod_keeps_its_card_at_commit() {
     ledger.apply(Object::Pod(leaving));
 
     assert!(ledger.fits_once_vacated(&new, "a"));
-    ledger.hold(&new, "a", SessionTask::Pipelined, later()).unwrap();
+    ledger.assume(&new, "a", SessionTask::Pipelined, later()).unwrap();
     assert!(ledger.commit(&new, "a").is_err());
     assert_eq!(ledger.claim_of("new").unwrap().1, Stage::Tentative);
 }

@@ -7,11 +7,10 @@ use std::{
 };
 
 use extenders::{
-    allocation::Grant,
-    amounts::Amounts,
+    agents::koordlet::read_grant,
     ledger::{Applicant, Ledger, SessionTask},
+    model::{Amounts, Strategy},
     objects::{Object, ObjectKind, Pod},
-    strategy::Strategy,
 };
 use rand::{
     Rng, SeedableRng,
@@ -110,14 +109,14 @@ impl World {
             16..45 => self.deliver(),
             45..53 => {
                 let (applicant, node) = self.any_pending()?;
-                self.ledger.hold(&applicant, node, SessionTask::Placed, later()).ok();
+                self.ledger.assume(&applicant, node, SessionTask::Placed, later()).ok();
             }
             53..57 => {
                 let (applicant, _) = self.any_pending()?;
                 let node = self.ledger.best_node(&applicant)?.clone();
                 self.ledger.plan_on(&applicant, &node, later()).unwrap();
             }
-            57..60 => self.ledger.reconcile(NODES.choose(&mut self.random)?.0, &[], later(), |_| None),
+            57..60 => self.ledger.align_with_session(NODES.choose(&mut self.random)?.0, &[], later(), |_| None),
             60..80 => {
                 let (applicant, node) = self.any_pending()?;
                 let uid = applicant.facts.uid.clone();
@@ -152,10 +151,10 @@ impl World {
     }
 
     fn assert_within_capacity(&self) {
-        let capacity = Amounts { core: 100, memory: 16 * GI, ratio: 100, rdma: 100 };
+        let capacity = Amounts { core: 100, memory: 16 * GI, ratio: 100 };
         let (mut used, mut vfs) = (BTreeMap::<_, Amounts>::new(), Vec::new());
         for pod in self.stored.values().filter(|pod| pod.is_bound()) {
-            let grant = Grant::recorded_on(&pod.metadata).unwrap().expect("a pod was bound with no allocation");
+            let grant = read_grant(&pod.metadata).unwrap().expect("a pod was bound with no allocation");
             for device in &grant.devices {
                 let sum = used.entry((&pod.spec.node_name, device.kind, device.minor)).or_default();
                 *sum += device.amounts;

@@ -1,5 +1,6 @@
 //! Device logic and the ledger, through the crate's public interface.
 
+mod agents;
 mod cluster;
 mod expansion;
 mod formats;
@@ -14,3 +15,5 @@ mod quantities;
 mod requests;
 mod reservations;
 mod support;
+mod toy_agent;
+mod waiting;

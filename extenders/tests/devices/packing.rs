@@ -1,6 +1,6 @@
 //! What `LeastFragmentation` learns, each effect against a case where a tight fit would be wrong.
 
-use extenders::{ledger::Ledger, strategy::Strategy::LeastFragmentation};
+use extenders::{ledger::Ledger, model::Strategy::LeastFragmentation};
 use serde_json::{Value, json};
 
 use crate::{

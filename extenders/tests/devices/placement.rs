@@ -1,8 +1,8 @@
 //! Which devices a pod gets, and what it is told when it gets none.
 
-use extenders::{
-    kind::DeviceKind::Gpu,
-    strategy::Strategy::{self, BestFit, LeastAllocated, MostAllocated},
+use extenders::model::{
+    DeviceKind::Gpu,
+    Strategy::{self, BestFit, LeastAllocated, MostAllocated},
 };
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Whom to evict.
 
-use extenders::preemption::{Candidate, choose_victims};
+use extenders::allocate::{Candidate, choose_victims};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,12 +1,11 @@
 //! The allocator and the choice of victims against brute force, on seeded random nodes.
 
 use extenders::{
-    allocation::Grant,
-    kind::DeviceKind,
-    pool::Pool,
-    preemption::{Candidate, EXHAUSTIVE_CANDIDATES, choose_victims},
-    request::Request,
-    strategy::Strategy::{BestFit, LeastAllocated, MostAllocated},
+    allocate::{Candidate, EXHAUSTIVE_CANDIDATES, Pool, choose_victims},
+    model::{
+        DeviceKind, Grant, Request,
+        Strategy::{BestFit, LeastAllocated, MostAllocated},
+    },
 };
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
@@ -42,7 +41,7 @@ fn a_pod_is_refused_only_when_no_choice_is_valid_and_every_grant_is_valid() {
             };
             let hold = grant.reservation.as_ref().map(|hold| hold.name.parse().unwrap());
             let chosen: Vec<_> =
-                grant.devices.iter().map(|it| world.index_of(it.kind == DeviceKind::Gpu, it.minor)).collect();
+                grant.devices.iter().map(|it| world.index_of(it.kind == DeviceKind::Gpu, it.minor.unwrap())).collect();
             assert!(world.is_valid(&wish, hold, &chosen) && hold.is_some() == hold_serves, "{case}: {grant:?}");
             for (device, at) in grant.devices.iter().zip(chosen) {
                 assert!(device.vfs.iter().all(|vf| world.is_vf_free(&wish, hold, at, vf.minor as u32)), "{case}");

@@ -1,6 +1,6 @@
 //! Seeded fuzzing of the quantity parser, against floating point.
 
-use extenders::quantity::{Quantity, QuantityError};
+use extenders::objects::{Quantity, QuantityError};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 const PIECES: [&str; 20] =

@@ -1,19 +1,21 @@
 //! From a pod to a request, and through admission.
 
 use extenders::{
-    kind::DeviceKind::{self, Gpu, Rdma},
+    agents::{Agents, NodeAgent, koordlet::Koordlet},
+    model::{
+        DeviceKind::{Gpu, Rdma},
+        RequestError, Strategy,
+    },
     objects::Pod,
-    request::{Request, RequestError, admission},
-    strategy::Strategy,
 };
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 fn wants(pod: Pod) -> String {
-    match Request::of(&pod, |_| true) {
+    match Agents::INSTALLED.requests(&pod, &|_| true) {
         Ok(request) => {
-            request.iter().flat_map(Request::demands).map(|it| it.to_string()).collect::<Vec<_>>().join(", ")
+            request.iter().flat_map(|it| it.demands()).map(|it| it.to_string()).collect::<Vec<_>>().join(", ")
         }
         Err(error) => error.to_string(),
     }
@@ -21,15 +23,15 @@ fn wants(pod: Pod) -> String {
 
 fn mutated(pod: Value) -> Pod {
     let mut pod: Pod = read(pod);
-    admission::expand_pod(&mut pod);
+    Koordlet.mutate(&mut pod, &|_| true);
     let once = format!("{pod:?}");
-    admission::expand_pod(&mut pod);
+    Koordlet.mutate(&mut pod, &|_| true);
     assert_eq!(format!("{pod:?}"), once, "a second pass must change nothing");
     pod
 }
 
 fn admit(pod: Value) -> Result<Vec<String>, RequestError> {
-    admission::validate(&mutated(pod), |_| true)
+    Agents::INSTALLED.validate(&mutated(pod), &|_| true)
 }
 
 fn staged(init: &[Value], containers: &[&str]) -> Value {
@@ -74,7 +76,7 @@ fn invalid_requests_name_the_resource_and_the_extender() {
         ("gpu-memory=8GB", Gpu, "koordinator.sh/gpu-memory: \"8GB\" is not a quantity"),
         ("rdma=-1", Rdma, "is negative"),
     ] {
-        let error = Request::of(&read(pod(limits)), |_| true).unwrap_err();
+        let error = Agents::INSTALLED.requests(&read(pod(limits)), &|_| true).unwrap_err();
         assert!(error.to_string().contains(expected), "{limits}: {error}");
         assert_eq!(error.kind(), kind, "{limits}");
     }
@@ -83,9 +85,9 @@ fn invalid_requests_name_the_resource_and_the_extender() {
 #[test]
 fn names_that_are_not_hosted_are_ignored() {
     let pod = read(pod("nvidia.com/gpu=1 gpu-core=bad rdma=1"));
-    let request = Request::of(&pod, |name| DeviceKind::of_resource(name) == Some(Rdma)).unwrap().unwrap();
+    let request = Koordlet.request(&pod, &|name| Agents::INSTALLED.kind_of(name) == Some(Rdma)).unwrap().unwrap();
     assert!(request.demand(Gpu).is_none() && request.demand(Rdma).is_some());
-    assert!(Request::of(&pod, |_| false).unwrap().is_none());
+    assert!(Koordlet.request(&pod, &|_| false).unwrap().is_none());
 }
 
 #[test]
@@ -179,9 +181,9 @@ fn annotations_are_read_as_people_type_them_and_within_limits() {
 fn a_pod_may_state_its_own_placement() {
     let placed =
         |value| with(pod("gpu=10"), json!({"metadata": {"annotations": {"extender-gateway.io/placement": value}}}));
-    assert_eq!(request(&placed("Pack")).preference(), Some(Strategy::MostAllocated));
-    assert_eq!(request(&placed("spread")).preference(), Some(Strategy::LeastAllocated));
-    assert_eq!(request(&pod("gpu=10")).preference(), None);
+    assert_eq!(request(&placed("Pack")).preference, Some(Strategy::MostAllocated));
+    assert_eq!(request(&placed("spread")).preference, Some(Strategy::LeastAllocated));
+    assert_eq!(request(&pod("gpu=10")).preference, None);
     assert_eq!(wants(read(placed("tight"))), "extender-gateway.io/placement: must be pack or spread, not \"tight\"");
 }
 

@@ -1,6 +1,9 @@
 //! Who may use a hold, how much of it, and which one.
 
-use extenders::{reservation::Phase, strategy::Strategy};
+use extenders::{
+    agents::Agents,
+    model::{Phase, Strategy},
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -226,10 +229,12 @@ fn placing_a_reservation_takes_no_other_hold_and_mixes_no_unset_policy() {
     let place = |existing, policy| {
         let template = labelled(owner("gpu=100"), "scheduling.koordinator.sh/reservation-ignored", "true");
         let pending = reservation(&json!({"metadata": {}, "spec": {"allocatePolicy": policy, "template": template}}));
-        let request = pending.request(|_| true).unwrap().unwrap();
+        let request = Agents::INSTALLED.requests_of_reservation(&pending, &|_| true).unwrap().unwrap();
         let outcome =
             Machine::cards(2).holding(hold("a", existing, "g0=100")).pool().allocate(&request, &Strategy::default());
-        outcome.map(|grant| (grant.devices[0].minor, grant.reservation)).map_err(|refusal| refusal.describe(&request))
+        outcome
+            .map(|grant| (grant.devices[0].minor.unwrap(), grant.reservation))
+            .map_err(|refusal| refusal.describe(&request, None))
     };
     assert_eq!(place("Aligned", "Restricted"), Ok((1, None)));
     assert_eq!(place("", ""), Ok((1, None)));
@@ -248,6 +253,6 @@ fn the_default_ttl_does_not_cut_a_later_expiry_short() {
         (json!({"ttl": "0s", "expires": next_week}), None),
     ] {
         let parsed = reservation(&json!({"metadata": {"creationTimestamp": "2027-01-01T00:00:00Z"}, "spec": spec}));
-        assert_eq!(parsed.expires_at().map(|at| at.to_string()).as_deref(), expected, "{spec}");
+        assert_eq!(parsed.expires_at.map(|at| at.to_string()).as_deref(), expected, "{spec}");
     }
 }

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, Grant, RESERVATION_ALLOCATED},
-    inventory::Inventory,
-    kind::DeviceKind,
-    objects::{Meta, Node, Pod},
-    pool::Pool,
-    request::Request,
-    reservation::Reservation,
-    strategy::Strategy,
+    agents::{
+        Agents, NodeAgent,
+        koordlet::{
+            DEVICE_ALLOCATED, Koordlet, RESERVATION_ALLOCATED, grant_annotations, read_grant, read_inventory,
+            read_reservation,
+        },
+    },
+    allocate::Pool,
+    model::{DeviceKind, Grant, Request, Reservation, Strategy},
+    objects::{Meta, Node},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -93,7 +95,7 @@ pub fn joint(pod: Value, scope: &str) -> Value {
 }
 
 pub fn request(pod: &Value) -> Request {
-    Request::of(&read::<Pod>(pod.clone()), |_| true).unwrap().unwrap()
+    Request::clone(&Agents::INSTALLED.requests(&read(pod.clone()), &|_| true).unwrap().unwrap())
 }
 
 /// `"g0=50 g1=8Gi n2=1#0"`: half of card 0, bytes of card 1, and 1% of NIC 2 with its VF 0.
@@ -120,16 +122,16 @@ pub fn grant(text: &str) -> Grant {
     let hold = hold.map(|name| json!({"name": name, "uid": format!("uid-{name}")}));
     let annotations =
         json!({DEVICE_ALLOCATED: allocation(devices).to_string(), RESERVATION_ALLOCATED: json!(hold).to_string()});
-    Grant::recorded_on(&read(json!({"annotations": annotations}))).unwrap().unwrap()
+    read_grant(&read(json!({"annotations": annotations}))).unwrap().unwrap()
 }
 
 /// The grant as it is after a restart.
 pub fn recorded(grant: &Grant) -> Grant {
     let metadata = Meta {
-        annotations: grant.annotations().into_iter().map(|(key, json)| (key, json.into())).collect(),
+        annotations: grant_annotations(&grant).into_iter().map(|(key, json)| (key, json.into())).collect(),
         ..Meta::default()
     };
-    Grant::recorded_on(&metadata).unwrap().unwrap()
+    read_grant(&metadata).unwrap().unwrap()
 }
 
 /// An Available, reusable Reservation that pods labelled `team: ml` own.
@@ -150,7 +152,7 @@ pub fn owner(limits: &str) -> Value {
 }
 
 pub fn reservation(object: &Value) -> Reservation {
-    Reservation::parse(&read(object["metadata"].clone()), &object["spec"], &object["status"])
+    read_reservation(&read(object.clone()))
 }
 
 #[derive(Clone, Debug)]
@@ -193,9 +195,11 @@ impl Machine {
     }
 
     pub fn pool(&self) -> Pool {
-        let inventory = Inventory::parse(&read(self.device["metadata"].clone()), &self.device["spec"]).unwrap();
+        let inventory = read_inventory(&read(self.device["metadata"].clone()), &self.device["spec"]).unwrap();
         let holds: Vec<_> = self.holds.iter().map(|hold| Arc::new(reservation(hold))).collect();
-        let mut pool = Pool::new(Arc::new(inventory), Arc::new(read::<Node>(self.node.clone())), &holds);
+        let node = read::<Node>(self.node.clone());
+        let partitioning = Koordlet.partitioning(&inventory, &node);
+        let mut pool = Pool::new(Arc::new(inventory), Arc::new(node), partitioning, &holds);
         self.running.iter().for_each(|grant| pool.charge(grant));
         pool
     }
@@ -213,13 +217,13 @@ impl Machine {
             Ok(grant) => grant,
             Err(refusal) => {
                 let never = if refusal.is_unresolvable() { "never, " } else { "" };
-                return format!("{never}{}: {}", refusal.cause(), refusal.describe(&request));
+                return format!("{never}{}: {}", refusal.cause(), refusal.describe(&request, None));
             }
         };
         assert!(pool.admits(&request, &recorded(&grant)));
         let devices = grant.devices.iter().map(|device| {
             let vf: String = device.vfs.iter().map(|vf| format!("#{}", vf.minor)).collect();
-            format!("{}{}{vf}", if device.kind == DeviceKind::Gpu { 'g' } else { 'n' }, device.minor)
+            format!("{}{}{vf}", if device.kind == DeviceKind::Gpu { 'g' } else { 'n' }, device.minor.unwrap())
         });
         devices.chain(grant.reservation.iter().map(|hold| format!("@{}", hold.name))).collect::<Vec<_>>().join(" ")
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use extenders::{
-    allocation::DEVICE_ALLOCATED,
+    agents::koordlet::DEVICE_ALLOCATED,
     objects::{Meta, Text},
 };
 use serde::Deserialize;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use extenders::{ledger::Ledger, objects::Pod, request::Request};
+use extenders::{ledger::Ledger, objects::Pod};
 use foldhash::HashMap;
 use gateway_config::Config;
 use parking_lot::Mutex;
@@ -84,7 +84,8 @@ impl Callers {
 
 /// A scheduler may be set to call us for some resources and not for others.
 fn key(config: &Config, pod: &Pod) -> String {
-    let names: BTreeSet<&str> = pod.resource_names().filter(|name| name.contains('/') && config.hosts(name)).collect();
+    let names: BTreeSet<&str> =
+        pod.resource_names().filter(|name| name.contains('/') && config.hosting().hosts(name)).collect();
     names.into_iter().fold(pod.spec.scheduler_name.to_string(), |key, name| format!("{key} {name}"))
 }
 
@@ -94,11 +95,11 @@ pub fn needs_watching(gateway: &Gateway, config: &Config, pod: &Pod) -> bool {
     config.admission.is_some()
         && !is_volcanos
         && gateway.callers.standing(config, pod) != Standing::Caller
-        && pod.asks_for(|name| config.hosts(name))
+        && pod.asks_for(|name| config.hosting().hosts(name))
 }
 
 pub(super) fn provider(gateway: &Gateway, config: &Config, pod: &Pod) -> Provider {
-    let request = match Request::of(pod, |name| config.hosts(name)) {
+    let request = match config.hosting().requests(pod) {
         Ok(None) => return Provider::Vendor,
         Ok(Some(request)) if request.is_vendor_only() => request,
         _ => return Provider::Gateway,

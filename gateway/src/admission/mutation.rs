@@ -4,10 +4,9 @@
 use std::sync::Arc;
 
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
-    kind::{GPU_CORE, GPU_MEMORY_RATIO, GPU_SHARED},
+    agents::koordlet::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
+    ledger::Hosting,
     objects::{Pod, Text},
-    request::admission::expand_pod,
 };
 use serde_json::json;
 
@@ -41,17 +40,15 @@ fn mutate(gateway: &Gateway, mut pod: Pod) -> Admitted {
         admitted.annotate(&pod.metadata.annotations, changes);
     }
     if is_whole {
-        if [GPU_CORE, GPU_MEMORY_RATIO, GPU_SHARED].iter().all(|name| roster.config.hosts(name)) {
-            expand_containers(&mut pod, &mut admitted);
-        }
+        expand_containers(&roster.hosting, &mut pod, &mut admitted);
         set_scheduling_gates(gateway, &roster, &Arc::new(pod), &mut admitted);
     }
     admitted
 }
 
-fn expand_containers(pod: &mut Pod, admitted: &mut Admitted) {
+fn expand_containers(hosting: &Hosting, pod: &mut Pod, admitted: &mut Admitted) {
     let written = pod.spec.clone();
-    expand_pod(pod);
+    hosting.agents.mutate(pod, &|name| hosting.hosts(name));
     let lists = [
         ("containers", &written.containers, &pod.spec.containers),
         ("initContainers", &written.init_containers, &pod.spec.init_containers),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use extenders::{
-    kind::is_foreign_gpu,
+    agents::Agents,
     ledger::Applicant,
-    objects::{Node, Pod, keys::MIRROR},
-    request::{RequestError, admission::validate},
+    model::RequestError,
+    objects::{MIRROR, Node, Pod},
 };
 use gateway_config::Config;
 
@@ -42,7 +42,7 @@ fn check(gateway: &Gateway, pod: &Arc<Pod>) -> Result<Vec<String>, String> {
     }
     let mut warnings = Vec::new();
     if config.admission.as_ref().is_none_or(|admission| admission.validate) {
-        warnings = validate(pod, |name| config.hosts(name)).map_err(refusal)?;
+        warnings = roster.hosting.agents.validate(pod, &|name| roster.hosting.hosts(name)).map_err(refusal)?;
     }
     if pod.is_bound() { check_placed(gateway, config, pod) } else { check_scheduler(gateway, config, pod) }?;
     Ok(warnings)
@@ -63,7 +63,7 @@ fn check_placed(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), Str
     };
     let is_lacking = |name: &str| {
         let is_offered = |node: &Node| node.status.allocatable.get(name).is_some_and(|amount| amount.value() != Ok(0));
-        is_foreign_gpu(name) && shared_node.as_deref().is_some_and(|node| !is_offered(node))
+        Agents::INSTALLED.is_foreign_gpu(name) && shared_node.as_deref().is_some_and(|node| !is_offered(node))
     };
     if pod.asks_for(is_lacking) {
         Err(format!("{node} does not offer the GPU resource that the pod names"))

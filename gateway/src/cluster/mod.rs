@@ -8,7 +8,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
+    agents::koordlet::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
     objects::{Pod, Text},
 };
 use futures::future::BoxFuture;

@@ -4,14 +4,13 @@ use std::{fs::File, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
 use clap::{ArgGroup, value_parser};
-use extenders::kind::DeviceKind;
+use extenders::model::DeviceKind;
 use gateway_config::{Config, Overrides};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{output_json, printable, table};
 use crate::{
     cli::output,
-    dispatch,
     simulate::{self, Candidate, Protocol, Trace, placements, report},
 };
 
@@ -106,7 +105,7 @@ impl Simulate {
 
     fn candidates(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Candidate>> {
         let mut candidate = |name: String, config: Config| {
-            let hosting = dispatch::hosting(&config);
+            let hosting = config.hosting();
             let places_cards = hosting.extenders.iter().any(|hosted| hosted.kind == DeviceKind::Gpu);
             ensure!(places_cards, "{name} has no {}, so there is nothing to simulate", DeviceKind::Gpu.extender());
             if hosting.extenders.len() < config.extenders.len() {

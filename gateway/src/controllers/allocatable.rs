@@ -7,10 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use extenders::{
-    objects::{Node, Text},
-    quantity::Quantity,
-};
+use extenders::objects::{Node, Quantity, Text};
 use foldhash::HashMap;
 use gateway_config::Config;
 use serde::de::IgnoredAny;
@@ -39,7 +36,7 @@ pub async fn publish(gateway: Arc<Gateway>, api: Api) {
     loop {
         next_round(&gateway).await;
         let (roster, now) = (gateway.roster(), Instant::now());
-        let state = (gateway.ledger.read().inventory_changes(), roster.hosting.clone());
+        let state = (gateway.ledger.read().openings(), roster.hosting.clone());
         let is_done = done_for.as_ref() == Some(&state) && withdraw_at.values().all(|at| now < *at);
         if !roster.config.publish_allocatable || is_done {
             continue;
@@ -66,7 +63,7 @@ fn published(node: &Node) -> impl Iterator<Item = &str> {
 
 /// The names that we publish and still host, and for which the node no longer has devices.
 fn lost_names<'a>(config: &Config, node: &'a Node, totals: &Totals) -> impl Iterator<Item = &'a str> {
-    published(node).filter(|name| config.hosts(name) && totals.iter().all(|(total, _)| total != name))
+    published(node).filter(|name| config.hosting().hosts(name) && totals.iter().all(|(total, _)| total != name))
 }
 
 async fn write(api: &Api, node: &Node, patch: Value) -> Result<(), ClusterError> {
@@ -80,7 +77,7 @@ fn patch(config: &Config, node: &Node, totals: &Totals, keeps_lost: bool) -> Opt
     let mut changes = Map::new();
     for &(name, ref amount) in totals {
         // A kubelet that registers again sets every extended resource to zero.
-        if config.hosts(name) && (was_ours.contains(name) || current(name).unwrap_or(0) == 0) {
+        if config.hosting().hosts(name) && (was_ours.contains(name) || current(name).unwrap_or(0) == 0) {
             ours.insert(name);
             if current(name) != amount.value().ok() {
                 changes.insert(name.into(), json!(amount));

@@ -108,7 +108,14 @@ fn park_inherited(gateway: &Gateway) {
 fn has_room(gateway: &Gateway, uid: &str) -> bool {
     let pod = gateway.ledger.read().pending_pod(uid).cloned();
     let applicant = pod.and_then(|pod| Applicant::new(pod, &gateway.roster().hosting).ok());
-    applicant.is_some_and(|applicant| applicant.request.is_some() && gateway.ledger.read().fits_somewhere(&applicant))
+    let ledger = gateway.ledger.read();
+    let names = || ledger.nodes().map(|node| node.metadata.name.as_str());
+    applicant.filter(|applicant| applicant.request.is_some()).is_some_and(|applicant| {
+        let verdicts: Vec<_> = ledger.check(&applicant, names().collect::<Vec<_>>()).collect();
+        names()
+            .zip(verdicts)
+            .any(|(node, verdict)| verdict.is_ok() && ledger.scheduler_objection(&applicant, node).is_none())
+    })
 }
 
 /// Leaves alone a pod that is being committed, since any change would fail its Binding.

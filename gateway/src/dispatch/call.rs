@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use extenders::{
-    ledger::{Applicant, PodFacts},
-    objects::Pod,
-    request::RequestError,
+    ledger::Applicant,
+    model::RequestError,
+    objects::{Pod, PodFacts},
 };
 use gateway_config::Protocol;
 use tokio::time::Instant;

@@ -1,6 +1,6 @@
 use std::{fmt::Display, sync::Arc};
 
-use extenders::{ledger::Rejection, objects::Text, request::Request};
+use extenders::{agents::Requests, ledger::Rejection, objects::Text};
 
 /// None passes the node. Nodes that fail alike share one denial.
 pub type Verdict = Option<Arc<Denial>>;
@@ -39,7 +39,7 @@ impl Denial {
         Self::new("extender-gateway", cause, outlook, why)
     }
 
-    pub fn hosted(rejection: &Rejection, request: &Request, suffix: impl Display) -> Arc<Self> {
+    pub fn hosted(rejection: &Rejection, request: &Requests, suffix: impl Display) -> Arc<Self> {
         let outlook = if rejection.is_unresolvable() { Outlook::Never } else { Outlook::Full };
         let why = rejection.describe(request);
         Self::new(rejection.kind(request).extender(), rejection.cause(), outlook, format_args!("{why}{suffix}"))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use extenders::{kind::DeviceKind, ledger::Rejection};
+use extenders::{ledger::Rejection, model::DeviceKind};
 use futures::{FutureExt, future::BoxFuture};
 use gateway_config::{Protocol, Verb};
 
@@ -34,7 +34,7 @@ impl Extender for HostedDevices {
 
 /// The hosted extenders decide together, so the time goes to the first that the pod needs.
 fn measured<T>(call: &Call, verb: Verb, work: impl FnOnce() -> T) -> T {
-    let kind = DeviceKind::ALL.into_iter().find(|kind| call.applicant.facts.asks_for(*kind));
+    let kind = call.applicant.request.as_ref().map(|request| request.first_kind());
     let name = kind.unwrap_or(DeviceKind::Gpu).extender();
     let verb = if (call.caller, verb) == (Protocol::Volcano, Verb::Filter) { Verb::Predicate } else { verb };
     let _span = crate::telemetry::extender_span(name, verb).entered();

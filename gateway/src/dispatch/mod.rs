@@ -18,7 +18,7 @@ pub use call::{Call, NodeRef};
 pub use denial::{Denial, Outlook, Verdict};
 pub use extender::{Answer, Eviction, Extender, Failure, Scores, Victim, Vote};
 pub use filter::{filter, rehearse};
-pub use roster::{Roster, Seat, hosting};
+pub use roster::{Roster, Seat};
 pub use score::{choose, score};
 pub use session::{reconcile, session_event};
 pub use victims::victims;

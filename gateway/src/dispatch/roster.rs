@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use extenders::{
-    ledger::{Hosted, Hosting, PodFacts},
-    objects::Pod,
+    ledger::Hosting,
+    objects::{Pod, PodFacts},
 };
 use gateway_config::{Backend, Config, Protocol, Verb};
 use tokio::time::Instant;
@@ -29,17 +29,6 @@ pub struct Seat {
     pub extender: Box<dyn Extender>,
 }
 
-pub fn hosting(config: &Config) -> Hosting {
-    let hosted = config.extenders.iter().filter_map(|extender| match extender.backend {
-        Backend::Hosted { kind, strategy } => {
-            let resources = extender.managed_resources.iter().map(Into::into).collect();
-            Some(Hosted { kind, resources, strategy, weight: extender.weight })
-        }
-        Backend::Remote(_) => None,
-    });
-    Hosting { extenders: hosted.collect(), privileges: config.privileges.clone() }
-}
-
 impl Roster {
     pub fn new(config: Config, metrics: &Arc<Metrics>) -> Result<Self, ClientError> {
         let seat = |entry: &gateway_config::Extender| {
@@ -50,7 +39,7 @@ impl Roster {
             Ok(Arc::new(Seat { config: entry.clone(), extender }))
         };
         let seats = config.extenders.iter().map(seat).collect::<Result<_, _>>()?;
-        Ok(Self { hosting: Arc::new(hosting(&config)), config, seats })
+        Ok(Self { hosting: Arc::new(config.hosting()), config, seats })
     }
 
     pub fn deadline_for(&self, caller: Protocol) -> Option<Instant> {

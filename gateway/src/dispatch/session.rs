@@ -23,7 +23,7 @@ pub fn reconcile(call: &Call, node: &str, tasks: &[(&str, SessionTask)], pod_at:
         return;
     }
     let applicant_at = |at| Applicant::new(Arc::new(pod_at(at)?), &call.roster.hosting).ok();
-    call.gateway.ledger.write().reconcile(node, tasks, Instant::now() + TENTATIVE_LIFETIME, applicant_at);
+    call.gateway.ledger.write().align_with_session(node, tasks, Instant::now() + TENTATIVE_LIFETIME, applicant_at);
 }
 
 /// allocateFunc and deallocateFunc. `state` is the task's state after the event.
@@ -65,6 +65,6 @@ pub async fn session_event(call: &Call<'_>, verb: Verb, node: &str, state: Optio
 fn hold(call: &Call, node: &str, task: SessionTask) -> Result<(), Arc<Denial>> {
     let Some(request) = &call.applicant.request else { return Ok(()) };
     call.gateway.authority()?;
-    let held = call.gateway.ledger.write().hold(&call.applicant, node, task, Instant::now() + TENTATIVE_LIFETIME);
+    let held = call.gateway.ledger.write().assume(&call.applicant, node, task, Instant::now() + TENTATIVE_LIFETIME);
     held.map_err(|rejection| Denial::hosted(&rejection, request, ""))
 }

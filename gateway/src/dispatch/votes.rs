@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use extenders::{ledger::PodFacts, objects::ResourceList};
+use extenders::objects::{PodFacts, ResourceList};
 use futures::future::join_all;
 use gateway_config::{Protocol, Verb};
 use tokio::time::Instant;

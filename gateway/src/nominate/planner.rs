@@ -7,7 +7,7 @@ use std::{
 };
 
 use extenders::{
-    ledger::{Applicant, Ledger, Stage},
+    ledger::{Applicant, Ledger, Purpose, Stage},
     objects::{Pod, Text},
 };
 use foldhash::HashMap;
@@ -235,13 +235,14 @@ impl Planner {
 fn plan_together(round: &Round, applicants: &[Applicant]) -> Option<Batch> {
     let (ledger, begun) = (&round.gateway.ledger, Instant::now());
     let plan = |applicant: &Applicant| loop {
-        let node = ledger.read().node_to_nominate(applicant).filter(|_| begun.elapsed() < GANG_TIME)?.clone();
+        let snapshot = ledger.read().snapshot();
+        let node = snapshot.best_node(applicant, Purpose::Nomination).filter(|_| begun.elapsed() < GANG_TIME)?.name;
         let mut ledger = ledger.write();
         if ledger.plan_on(applicant, &node, round.now + PLAN_LIFETIME).is_ok() {
             return Some((applicant.facts.uid.clone(), Change::Nominate(node)));
         }
         // Only a change between the two locks is worth another look.
-        ledger.node_to_nominate(applicant).filter(|best| **best != node)?;
+        ledger.snapshot().best_node(applicant, Purpose::Nomination).filter(|best| best.name != node)?;
     };
     let batch: Batch = applicants.iter().map_while(plan).collect();
     if batch.len() < applicants.len() {

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use extenders::{
-    ledger::{Ledger, Load, PodFacts},
-    objects::ResourceList,
+    ledger::Ledger,
+    objects::{Load, PodFacts, ResourceList},
 };
 use serde_json::{Value, json};
 

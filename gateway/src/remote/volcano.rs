@@ -3,7 +3,7 @@
 use std::{error::Error, sync::Arc};
 
 use bytes::Bytes;
-use extenders::{ledger::PodFacts, objects::Pod};
+use extenders::objects::{Pod, PodFacts};
 use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use gateway_config::{Protocol, Verb};

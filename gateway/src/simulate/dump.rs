@@ -1,10 +1,11 @@
 //! A dump of a real cluster, as an empty cluster and the pods that would refill it.
 
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED},
-    amounts::{Dimension, WHOLE},
-    inventory::MAX_DEVICES_PER_KIND,
-    kind::{DeviceKind, GPU_CORE, GPU_MEMORY, VENDOR_GPUS},
+    agents::{
+        Agents,
+        koordlet::{GPU_CORE, GPU_MEMORY},
+    },
+    model::{DeviceKind, Dimension, MAX_DEVICES_PER_KIND, VENDOR_GPUS, WHOLE},
     objects::{Node, Object, Pod, PodStatus, Text},
 };
 use foldhash::{HashMap, HashSet};
@@ -44,7 +45,7 @@ pub fn hosts(objects: &[Object], notes: &mut Vec<String>) -> Result<Vec<Host>, T
     let assumed = Dimension::Memory.show(ASSUMED_CARD_BYTES);
     note(notes, guessed, &format!("Nodes that do not give their cards' memory, taken as {assumed}"));
     let listed = devices.values().filter_map(|device| device.spec["devices"].as_array()).flatten();
-    let foreign = listed.filter(|entry| entry["type"].as_str().and_then(DeviceKind::of_type).is_none());
+    let foreign = listed.filter(|entry| entry["type"].as_str().and_then(DeviceKind::named).is_none());
     note(notes, foreign.count(), "Devices of a type other than gpu or rdma left out");
     note(notes, devices.keys().filter(|name| !seen.contains(*name)).count(), "Device objects with no Node left out");
     note(notes, reservations, "Reservations left out");
@@ -76,14 +77,14 @@ fn advertised_cards(node: &Node) -> (usize, Option<i64>) {
 fn belongs_to_its_node(pod: &Pod) -> bool {
     pod.is_bound()
         && pod.metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")
-        && pod.resource_names().all(|name| DeviceKind::of_resource(name).is_none())
+        && pod.resource_names().all(|name| Agents::INSTALLED.kind_of(name).is_none())
 }
 
 fn as_new(mut pod: Pod) -> TimedPod {
     pod.spec.node_name = Text::default();
     pod.status = PodStatus::default();
     pod.metadata.deletion_timestamp = None;
-    pod.metadata.annotations.retain(|key, _| key != DEVICE_ALLOCATED && key != RESERVATION_ALLOCATED);
+    pod.metadata.annotations.retain(|key, _| Agents::INSTALLED.guarded_keys().all(|guarded| guarded.name != key));
     TimedPod { pod, arrives: None, leaves: None }
 }
 

@@ -1,9 +1,8 @@
 //! The CSV format of Alibaba's openb traces, as Kubernetes objects.
 
 use extenders::{
-    amounts::WHOLE,
-    inventory::{GPU_MODEL, MAX_DEVICES_PER_KIND},
-    kind::{GPU_CORE, GPU_MEMORY_RATIO, GPU_SHARED},
+    agents::koordlet::{GPU_CORE, GPU_MEMORY_RATIO, GPU_SHARED},
+    model::{GPU_MODEL, MAX_DEVICES_PER_KIND, WHOLE},
     objects::{Node, Pod},
 };
 use foldhash::HashSet;

@@ -7,13 +7,12 @@ use std::{
 
 use compact_str::ToCompactString;
 use extenders::{
-    allocation::{Grant, GrantedDevice},
-    amounts::WHOLE,
-    kind::DeviceKind,
     ledger::{Applicant, Hosting, Ledger},
+    model::{DeviceKind, Grant, GrantedDevice, WHOLE},
     objects::{Object, ObjectKind, Pod, Text},
 };
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 
 use super::{
     arrivals::{Event, Schedule},
@@ -55,7 +54,10 @@ pub fn run(trace: &Trace, schedule: &Schedule, hosting: &Arc<Hosting>, progress:
                 let (cards, took) = match &place {
                     Some((node, Some(grant))) => {
                         let shares = grant.of_kind(DeviceKind::Gpu).map(|card| percent_of_card(&ledger, node, card));
-                        (grant.minors(DeviceKind::Gpu).collect(), shares.sum())
+                        (
+                            ledger.inventory(node).map(|it| it.minors_of(grant, DeviceKind::Gpu)).unwrap_or_default(),
+                            shares.sum(),
+                        )
                     }
                     Some((_, None)) => (Vec::new(), load),
                     None => (Vec::new(), 0.0),
@@ -109,11 +111,8 @@ fn admit(ledger: &mut Ledger, pod: Arc<Pod>) -> (Option<(Text, Option<Grant>)>, 
     let decided_in = started.elapsed();
     match &place {
         Some((node, grant)) => {
-            let mut bound = Arc::unwrap_or_clone(pod);
-            bound.spec.node_name = node.clone();
-            for (key, value) in grant.iter().flat_map(Grant::annotations) {
-                bound.metadata.annotations.insert(key, value.into());
-            }
+            let plan = grant.as_ref().and_then(|grant| ledger.bind_plan(&pod, node, grant, Timestamp::UNIX_EPOCH));
+            let bound = plan.unwrap_or_default().applied_to(Arc::unwrap_or_clone(pod), node);
             ledger.learn_pod(Arc::new(bound));
         }
         None => ledger.forget_pod(&pod.metadata.uid),
@@ -123,8 +122,7 @@ fn admit(ledger: &mut Ledger, pod: Arc<Pod>) -> (Option<(Text, Option<Grant>)>, 
 
 /// By bytes where the card has them, since the recorded ratio is rounded down.
 fn percent_of_card(ledger: &Ledger, node: &str, granted: &GrantedDevice) -> f64 {
-    let mut cards = ledger.inventory(node).into_iter().flat_map(|inventory| inventory.devices(DeviceKind::Gpu));
-    match cards.find(|card| card.minor == granted.minor).map(|card| card.total.memory) {
+    match ledger.inventory(node).and_then(|inventory| inventory.device_of(granted)).map(|card| card.total.memory) {
         Some(bytes @ 1..) => WHOLE as f64 * granted.amounts.memory as f64 / bytes as f64,
         _ => granted.amounts.ratio as f64,
     }

@@ -1,6 +1,6 @@
 //! An invented trace, so that `simulate` runs with no files. It asks for slightly more than the cluster has.
 
-use extenders::amounts::WHOLE;
+use extenders::model::WHOLE;
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use super::{

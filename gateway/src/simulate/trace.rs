@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use extenders::{
-    amounts::{Dimension, WHOLE},
-    inventory::Inventory,
-    kind::{DeviceKind, GPU_CORE, GPU_MEMORY, GPU_MEMORY_RATIO},
+    agents::{
+        Agents, Requests,
+        koordlet::{device_with_cards, read_inventory},
+    },
+    model::{DeviceKind, Dimension, WHOLE},
     objects::{Custom, Node, Object, Pod},
-    request::Request,
 };
 use serde::Serialize;
-use serde_json::json;
 
 use super::{dump, openb, sheet::SheetError, synthetic};
 use crate::cluster::manifests::{self, ManifestError};
@@ -117,7 +117,7 @@ impl Trace {
     ) -> Result<Self, TraceError> {
         let (mut cards, mut bytes) = (0, 0.0);
         for Custom { metadata, spec, .. } in hosts.iter().filter_map(|host| host.device.as_ref()) {
-            let inventory = Inventory::parse(metadata, spec)
+            let inventory = read_inventory(metadata, spec)
                 .map_err(|error| TraceError::Node(metadata.name.to_string(), error.to_string()))?;
             cards += inventory.devices(DeviceKind::Gpu).iter().filter(|card| card.healthy).count();
             bytes += inventory.capacity(DeviceKind::Gpu).memory as f64;
@@ -127,7 +127,7 @@ impl Trace {
         }
         let (mut jobs, mut invalid) = (Vec::new(), Vec::new());
         for timed in pods {
-            match Request::of(&timed.pod, |_| true) {
+            match Agents::INSTALLED.requests(&timed.pod, &|_| true) {
                 Ok(request) => jobs.push(Job::new(timed, request, (bytes / cards as f64).max(1.0))),
                 Err(error) => invalid.push(format!("{}: {error}", timed.pod.metadata.name)),
             }
@@ -158,19 +158,13 @@ impl Input {
 impl Host {
     /// A node with identical cards and no topology.
     pub fn with_cards(node: Node, cards: usize, bytes: i64) -> Self {
-        let resources = json!({GPU_CORE: WHOLE, GPU_MEMORY_RATIO: WHOLE, GPU_MEMORY: bytes});
-        let card = |minor| json!({"type": "gpu", "minor": minor, "health": true, "resources": resources});
-        let device = (cards > 0).then(|| Custom {
-            metadata: node.metadata.clone(),
-            spec: json!({"devices": (0..cards).map(card).collect::<Vec<_>>()}),
-            ..Custom::default()
-        });
+        let device = (cards > 0).then(|| device_with_cards(node.metadata.clone(), cards, bytes));
         Self { node, device }
     }
 }
 
 impl Job {
-    fn new(timed: TimedPod, request: Option<Request>, mean_card_bytes: f64) -> Self {
+    fn new(timed: TimedPod, request: Option<Requests>, mean_card_bytes: f64) -> Self {
         let Some(demand) = request.as_ref().and_then(|request| request.demand(DeviceKind::Gpu)) else {
             return Self { timed, kind: JobKind::CpuOnly, load: 0.0 };
         };

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
-use extenders::amounts::Dimension;
+use extenders::model::Dimension;
 use opentelemetry::{
     KeyValue,
     metrics::{AsyncInstrument, Meter},

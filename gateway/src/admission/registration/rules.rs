@@ -1,7 +1,7 @@
 //! The webhooks, as the API server is to have them.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use extenders::allocation::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED};
+use extenders::agents::koordlet::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED};
 use gateway_config::{Admission, AdmissionEndpoint};
 use serde_json::{Value, json};
 

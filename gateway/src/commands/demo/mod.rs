@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow};
-use extenders::{ledger::NodeReport, objects::Object};
+use extenders::{agents::koordlet::short_name, ledger::NodeReport, objects::Object};
 use gateway_config::Config;
 use serde_json::{Value, json};
 
@@ -82,9 +82,8 @@ impl Scheduler {
                 }
             };
             let limits = pod["spec"]["containers"][0]["resources"]["limits"].as_object().into_iter().flatten();
-            let asks: Vec<String> = limits
-                .map(|(name, amount)| format!("{}={}", name.trim_start_matches("koordinator.sh/"), text(amount)))
-                .collect();
+            let asks: Vec<String> =
+                limits.map(|(name, amount)| format!("{}={}", short_name(name), text(amount))).collect();
             rows.push([
                 name,
                 if is_volcanos { "Volcano" } else { "kube-scheduler" }.into(),

@@ -1,15 +1,13 @@
 //! What koord-scheduler would do for Reservations: place them, keep their status, expire them and
 //! clean them up.
 
-mod status;
-
 use std::{sync::Arc, time::Instant};
 
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, Grant},
-    ledger::{Applicant, PodFacts, Stage},
-    objects::{Custom, Meta, Object, Text},
-    reservation::{Phase, Reservation},
+    agents::koordlet::{DEVICE_ALLOCATED, ReservationStatus, grant_annotations, read_reservation},
+    ledger::{Applicant, Stage},
+    model::{Grant, Phase, Reservation},
+    objects::{Custom, Meta, Object, PodFacts, Text},
 };
 use foldhash::HashMap;
 use gateway_config::Config;
@@ -38,7 +36,7 @@ struct Manager {
 
 /// A pending Reservation that this gateway would place.
 pub fn awaits_us(object: &Custom, config: &Config) -> bool {
-    let reservation = Reservation::parse(&object.metadata, &object.spec, &object.status);
+    let reservation = read_reservation(object);
     object.unreadable.is_none() && is_ours(&reservation, config) && reservation.phase == Phase::Pending
 }
 
@@ -78,8 +76,8 @@ impl Manager {
         let Ok(term) = self.gateway.authority() else { return Ok(()) };
         let now = Timestamp::now();
         let is_node_gone =
-            reservation.holds_devices() && self.gateway.ledger.read().node(&reservation.node_name).is_none();
-        let mut status = status::Status::from(&reservation.status, now);
+            reservation.has_devices() && self.gateway.ledger.read().node(&reservation.node_name).is_none();
+        let mut status = ReservationStatus::new(&reservation.status, now);
         if reservation.phase == Phase::Pending {
             self.release_claim(reservation).await?;
         }
@@ -89,10 +87,10 @@ impl Manager {
                 return if is_old { self.delete(&reservation.metadata).await } else { Ok(()) };
             }
             _ if is_node_gone => status.expire("its node is gone"),
-            _ if reservation.expires_at().is_some_and(|at| now >= at) => status.expire("its time is up"),
+            _ if reservation.expires_at.is_some_and(|at| now >= at) => status.expire("its time is up"),
             Phase::Pending => return self.place(reservation, status, term).await,
             Phase::Available | Phase::Waiting => {
-                status.account(&self.consumers(reservation), reservation.allocate_once())
+                status.account(&self.consumers(reservation), reservation.allocate_once)
             }
         }
         let has_ended = status.has_ended();
@@ -107,7 +105,7 @@ impl Manager {
     async fn place(
         &self,
         reservation: &Reservation,
-        mut status: status::Status,
+        mut status: ReservationStatus,
         term: Term,
     ) -> Result<(), ClusterError> {
         let Meta { name, uid, resource_version, .. } = &reservation.metadata;
@@ -119,7 +117,7 @@ impl Manager {
                 return self.write_status(reservation, resource_version, status).await;
             }
         };
-        let annotations = grant.annotations().into_iter().filter(|(key, _)| *key == DEVICE_ALLOCATED);
+        let annotations = grant_annotations(&grant).into_iter().filter(|(key, _)| *key == DEVICE_ALLOCATED);
         let annotations = annotations.map(|(key, value)| (key, Some(value))).collect();
         let patch = json!({"metadata": conditional_annotations(&reservation.metadata, &annotations)});
         let version = self.patch(&[name], &patch).await.inspect_err(|_| self.gateway.ledger.write().release(uid))?;
@@ -154,13 +152,11 @@ impl Manager {
     fn claim(&self, reservation: &Reservation) -> Result<(Text, Grant), String> {
         let mut ledger = self.gateway.ledger.write();
         self.gateway.authority_over(&ledger).map_err(|denial| denial.reason.clone())?;
-        let request = reservation.request(|name| ledger.hosting().hosts(name)).map_err(|error| error.to_string())?;
-        let request =
-            request.ok_or("the template requests no GPU or NIC, and those are all that the gateway can hold")?;
-        let mut pod = reservation.template.clone();
-        (pod.metadata.uid, pod.metadata.name) = (reservation.metadata.uid.clone(), reservation.metadata.name.clone());
-        let applicant =
-            Applicant { facts: Arc::new(PodFacts::of(&pod)), pod: Arc::new(pod), request: Some(request.clone()) };
+        let applicant = Applicant::for_reservation(reservation, ledger.hosting()).map_err(|error| error.to_string())?;
+        let request = applicant
+            .request
+            .clone()
+            .ok_or("the template requests no GPU or NIC, and those are all that the gateway can hold")?;
 
         let pinned = Some(applicant.pod.spec.node_name.clone()).filter(|node| !node.is_empty());
         let node = pinned.or_else(|| ledger.best_node(&applicant).cloned()).ok_or("no node has room for it")?;
@@ -188,7 +184,7 @@ impl Manager {
         &self,
         reservation: &Reservation,
         version: &str,
-        status: status::Status,
+        status: ReservationStatus,
     ) -> Result<(), ClusterError> {
         let mut status = status.into_value();
         if status == reservation.status {

@@ -7,7 +7,8 @@ use std::{
 
 use bytes::Bytes;
 use extenders::{
-    allocation::{DEVICE_ALLOCATED, Grant, RESERVATION_ALLOCATED},
+    agents::koordlet::{DEVICE_ALLOCATED, RESERVATION_ALLOCATED, grant_annotations},
+    model::Grant,
     objects::Pod,
 };
 use gateway_config::{Protocol, Verb};
@@ -91,7 +92,7 @@ pub async fn attempt(
 
 /// Both annotations, with None for one that the pod must not carry.
 pub fn allocation_annotations(grant: Option<&Grant>) -> Annotations {
-    let granted = grant.map(Grant::annotations).unwrap_or_default();
+    let granted = grant.map(grant_annotations).unwrap_or_default();
     let value_of = |key| granted.iter().find(|(granted, _)| *granted == key).map(|(_, value)| value.clone());
     [DEVICE_ALLOCATED, RESERVATION_ALLOCATED].map(|key| (key, value_of(key))).into()
 }

@@ -1,6 +1,11 @@
 //! Cards by node. A large cluster gets one square for each node, above one page of nodes in full.
 
-use extenders::{inventory::GPU_MODEL, kind::DeviceKind, ledger::NodeReport, objects::Text, pool::DeviceReport};
+use extenders::{
+    allocate::DeviceReport,
+    ledger::NodeReport,
+    model::{DeviceKind, GPU_MODEL},
+    objects::Text,
+};
 use maud::{Markup, html};
 
 use super::query::{Query, Show, link};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use extenders::{
-    ledger::{NodeReport, PodFacts},
-    objects::Text,
+    ledger::NodeReport,
+    objects::{PodFacts, Text},
 };
 use gateway_config::Backend;
 use maud::{Markup, html};

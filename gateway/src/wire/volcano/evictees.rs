@@ -1,7 +1,7 @@
 //! Volcano offers every running task as a victim, and then keeps those that all plugins of a tier chose.
 //! We choose one small set, so a pod in it that another plugin protects would spoil the whole.
 
-use extenders::{ledger::PodFacts, objects::Pod};
+use extenders::objects::{Pod, PodFacts};
 use foldhash::HashMap;
 use gateway_config::Verb;
 

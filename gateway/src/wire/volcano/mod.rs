@@ -7,9 +7,11 @@ mod request;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use extenders::ledger::{Evictor, PodFacts, SessionTask};
+use extenders::{
+    ledger::{Evictor, SessionTask},
+    objects::PodFacts,
+};
 use gateway_config::{Protocol, Verb};
-pub use request::TaskStatus;
 use request::{JobRequest, Task, TaskRequest};
 use serde_json::json;
 
@@ -26,6 +28,8 @@ use crate::{
     },
     gateway::Gateway,
 };
+
+pub use request::TaskStatus;
 
 /// Volcano's codes for a node that is unschedulable, and for one that preemption cannot help.
 pub const UNSCHEDULABLE: i64 = 2;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use extenders::{
-    allocation::Grant,
+    agents::koordlet::{grant_annotations, read_grant},
     objects::{Meta, StringMap, Text},
 };
 use serde::{Deserialize, Serialize};
@@ -37,7 +37,7 @@ pub fn write(gateway: &Gateway) -> Option<String> {
     let mut takes = |bytes: usize| room.checked_sub(bytes).inspect(|left| room = *left).is_some();
     offered.retain(|uid| takes(uid.len() + 3));
     let placed = ledger.tentative_grants().map(|(uid, node, grant)| {
-        let annotations = grant.annotations().into_iter().map(|(key, value)| (key, Text::from(value))).collect();
+        let annotations = grant_annotations(&grant).into_iter().map(|(key, value)| (key, Text::from(value))).collect();
         (uid.clone(), (node.clone(), annotations))
     });
     let handover = Handover { offered, placed: placed.filter(|entry| takes(to_json(entry).len())).collect() };
@@ -49,7 +49,7 @@ pub fn read(gateway: &Gateway, text: &str) {
     let until = Instant::now() + LIFETIME;
     offered.iter().for_each(|uid| gateway.notes.inherit_offer(uid, until));
     for (uid, (node, annotations)) in placed {
-        if let Ok(Some(grant)) = Grant::recorded_on(&Meta { annotations, ..Meta::default() }) {
+        if let Ok(Some(grant)) = read_grant(&Meta { annotations, ..Meta::default() }) {
             gateway.ledger.write().inherit(&uid, &node, grant, until);
         }
     }
