@@ -1,45 +1,23 @@
 //! extender-gateway: the one extender that Volcano or kube-scheduler calls.
 //!
-//! A request passes `server`, then `wire`, then `dispatch`, which asks the hosted extenders through
-//! the ledger and the `remote` ones over HTTP. `cluster` feeds the ledger and takes the writes.
+//! Each module uses only those after it: `cli`, `runtime`, `server`, `status`, `admission`, `controllers`, `protocol`,
+//! `scheduling`, `leader`, `cluster`, `simulate`, `telemetry`, `support`.
 
 // These macros panic when the reader has gone.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod admission;
-mod annotations;
-mod budget;
-mod causes;
 mod cli;
 mod cluster;
-mod commands;
 mod controllers;
-mod dispatch;
-mod explain;
-mod gateway;
-mod html;
-mod http_client;
-mod nominate;
-mod reload;
-mod remote;
+mod leader;
+mod protocol;
+mod runtime;
+mod scheduling;
 mod server;
 mod simulate;
-mod survey;
+mod status;
+mod support;
 mod telemetry;
-mod tls;
-mod views;
-mod wire;
 
-use std::process::ExitCode;
-
-use clap::Parser;
-
-pub fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            format!("error: {error:#}").lines().for_each(|line| cli::remark(&commands::printable(line)));
-            ExitCode::FAILURE
-        }
-    }
-}
+pub use cli::main;

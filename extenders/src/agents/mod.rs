@@ -8,6 +8,6 @@ mod requests;
 
 pub use self::{
     installed::Agents,
-    node_agent::{BindPlan, GuardedKey, IsHosted, NodeAgent, NodeSource},
+    node_agent::{BindPlan, GuardedKey, IsHosted, NodeAgent, NodeLock, NodeSource},
     requests::{AgentId, Requests},
 };

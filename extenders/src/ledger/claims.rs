@@ -49,6 +49,7 @@ impl Ledger {
         let Some(entry) = self.pods.get_mut(uid).filter(|entry| !entry.bound) else { return };
         if let Some(index) = entry.firm.take() {
             self.drop_claim(index, uid);
+            self.note(|| Change::PendingPod(uid.into()));
         }
     }
 

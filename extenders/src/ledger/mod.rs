@@ -35,6 +35,7 @@ pub use self::{
     node_rules::Purpose,
     rejection::Rejection,
     report::{ClaimReport, NodeReport},
+    snapshot::{ChosenNode, GangNeeds, Snapshot},
     state::Ledger,
     victims::Evictor,
     waitlist::Waitlist,

@@ -34,6 +34,11 @@ impl Ledger {
         self.judge(applicant).best_of(&self.books, Purpose::Placement).map(|at| &self.books[at].name)
     }
 
+    /// Whether the node still passes the rules, other than devices, by which a snapshot chose it.
+    pub fn still_accepts(&self, applicant: &Applicant, node: &str, purpose: Purpose) -> bool {
+        self.book(node).is_some_and(|book| book.accepts(applicant, purpose))
+    }
+
     /// Whether the pod's nomination still stands up to the scheduler's own rules.
     pub fn may_nominate(&self, applicant: &Applicant, node: &str) -> bool {
         self.book(node).is_some_and(|it| it.scheduler_objection(applicant).is_none() && it.advertises_all_of(applicant))

@@ -56,6 +56,11 @@ impl Ledger {
         self.book(name)?.node.as_ref()
     }
 
+    /// `openings` when the node last gained room.
+    pub fn opened_at(&self, node: &str) -> u64 {
+        self.book_of.get(node).map_or(0, |index| self.opened_at[*index as usize])
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.books.iter().filter_map(|book| book.node.as_ref())
     }

@@ -32,6 +32,26 @@ pub struct ChosenNode {
     pub(super) index: usize,
 }
 
+/// How many members of each shape a gang has.
+pub struct GangNeeds {
+    samples: Vec<Applicant>,
+    counts: Vec<i64>,
+}
+
+impl GangNeeds {
+    pub fn of(members: &[Applicant]) -> Self {
+        let mut shapes = HashMap::<u64, (&Applicant, i64)>::default();
+        members.iter().for_each(|member| shapes.entry(member.shape()).or_insert((member, 0)).1 += 1);
+        let (samples, counts) = shapes.into_values().map(|(sample, count)| (sample.clone(), count)).unzip();
+        Self { samples, counts }
+    }
+
+    /// One member of each shape.
+    pub fn samples(&self) -> &[Applicant] {
+        &self.samples
+    }
+}
+
 impl Snapshot {
     /// `Ledger::openings` at that moment.
     pub fn openings(&self) -> u64 {
@@ -46,9 +66,6 @@ impl Snapshot {
 
     /// A node to nominate for each member, or None if some member has none or `may_go_on` turns false.
     pub fn plan_gang(&self, members: &[Applicant], mut may_go_on: impl FnMut() -> bool) -> Option<Vec<ChosenNode>> {
-        if !self.may_have_room_for(members) {
-            return None;
-        }
         let mut trial = self.clone();
         let place = |member: &Applicant| {
             let node = trial.best_node(member, Purpose::Nomination).filter(|_| may_go_on())?;
@@ -62,10 +79,8 @@ impl Snapshot {
     }
 
     /// Rules out most gangs that do not fit with one pass over the nodes, where planning takes one for each member.
-    fn may_have_room_for(&self, members: &[Applicant]) -> bool {
-        let mut shapes = HashMap::<u64, (&Applicant, i64)>::default();
-        members.iter().for_each(|member| shapes.entry(member.shape()).or_insert((member, 0)).1 += 1);
-        shapes.into_values().all(|(member, mut left)| {
+    pub fn may_have_room_for(&self, gang: &GangNeeds) -> bool {
+        gang.samples.iter().zip(gang.counts.iter().copied()).all(|(member, mut left)| {
             self.books.iter().any(|book| {
                 left = left.saturating_sub(most_copies(book, member));
                 left <= 0

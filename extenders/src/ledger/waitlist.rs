@@ -96,9 +96,18 @@ impl<K: Clone + Eq + Hash> Waitlist<K> {
         member.is_some_and(|(_, pod)| (&pod.metadata.labels, &pod.metadata.owner_references) == (&now.labels, owners))
     }
 
+    /// Whether it waits already, with a member of this shape.
+    pub fn has_shape(&self, key: &K, applicant: &Applicant) -> bool {
+        self.entries.get(key).is_some_and(|(_, shapes)| shapes.contains(&applicant.shape()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// Whether room has opened that some member has not been tried on.
     pub fn is_behind(&self, openings: u64) -> bool {
-        !self.queues.is_empty() && self.checked_at < openings
+        !self.is_empty() && self.checked_at < openings
     }
 
     pub fn is_sweeping(&self) -> bool {

@@ -33,6 +33,7 @@ macro_rules! device_kinds {
 device_kinds! {
     Gpu => Row { name: "gpu", noun: "card", extender: "hosted://gpu-share", family: Family::Card, is_default: true },
     Rdma => Row { name: "rdma", noun: "NIC", extender: "hosted://rdma", family: Family::Percent, is_default: true },
+    Fpga => Row { name: "fpga", noun: "FPGA", extender: "hosted://fpga", family: Family::Percent, is_default: false },
 }
 
 struct Row {

@@ -120,7 +120,8 @@ fn a_gang_is_planned_on_a_snapshot_that_neither_changes_the_ledger_nor_follows_i
     let mut ledger = ledger_of(Strategy::default(), &[("a", 2), ("b", 1)]);
     let gang = ["0", "1", "2", "3"].map(|uid| arrive(&mut ledger, named(uid, "gpu=100")));
     let snapshot = ledger.snapshot();
-    assert_eq!(snapshot.plan_gang(&gang, || panic!("four cards are ruled out without planning")), None);
+    assert_eq!([3, 4].map(|size| snapshot.may_have_room_for(&GangNeeds::of(&gang[..size]))), [true, false]);
+    assert_eq!(snapshot.plan_gang(&gang, || true), None);
     assert_eq!(snapshot.plan_gang(&gang[..3], || false), None);
 
     run(&mut ledger, named("late", "gpu=100"), "b");

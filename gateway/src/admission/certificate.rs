@@ -15,6 +15,8 @@ use rustls::{
     sign::CertifiedKey,
 };
 
+use crate::support::tls;
+
 const VALID_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const RENEW_AFTER: Duration = Duration::from_secs(10 * 24 * 3600);
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
@@ -57,8 +59,7 @@ impl Certificates {
     }
 
     pub fn server_config(self: &Arc<Self>) -> Result<ServerConfig, CertificateError> {
-        let builder =
-            ServerConfig::builder_with_provider(crate::tls::provider()).with_safe_default_protocol_versions()?;
+        let builder = ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_no_client_auth().with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(config)
@@ -114,7 +115,7 @@ fn issue(hosts: &[String], at: Instant) -> Result<Issued, CertificateError> {
     parameters.not_after = (SystemTime::now() + VALID_FOR).into();
     let certificate = parameters.self_signed(&key)?;
     let private_key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let key = CertifiedKey::from_der(vec![certificate.der().clone()], private_key, &crate::tls::provider())?;
+    let key = CertifiedKey::from_der(vec![certificate.der().clone()], private_key, &tls::provider())?;
     Ok(Issued { pem: certificate.pem(), key: Arc::new(key), at })
 }
 

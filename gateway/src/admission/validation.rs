@@ -3,54 +3,47 @@
 use std::sync::Arc;
 
 use extenders::{
-    agents::Agents,
     ledger::Applicant,
     model::RequestError,
-    objects::{MIRROR, Node, Pod},
+    objects::{Node, Pod},
 };
-use gateway_config::Config;
 
 use super::{
-    Admitted, Request,
-    callers::{Provider, Standing, provider},
+    callers::{Standing, listed_schedulers},
+    provider::{Provider, provider},
+    review::{Admitted, ReviewRequest},
+    reviewer::Reviewer,
 };
-use crate::{annotations::CALLER_GATE, gateway::Gateway};
+use crate::{scheduling::Extenders, support::keys::CALLER_GATE};
 
-pub fn review(gateway: &Gateway, body: &[u8]) -> Result<Vec<u8>, serde_json::Error> {
-    let request = Request::read(body)?;
+pub fn validate_pod(reviewer: &Reviewer, body: &[u8]) -> Result<Vec<u8>, serde_json::Error> {
+    let request = ReviewRequest::read(body)?;
     let pod = request.pod()?;
-    let warnings = if is_exempt(gateway, &request, &pod) { Ok(Vec::new()) } else { check(gateway, &Arc::new(pod)) };
-    Ok(request.answer(warnings.map(|warnings| Admitted { warnings, ..Admitted::default() })))
+    let warnings = if reviewer.is_exempt(&request, &pod) { Ok(Vec::new()) } else { check(reviewer, &Arc::new(pod)) };
+    Ok(request.answer(warnings.map(Admitted::with_warnings)))
 }
 
-/// A static pod runs whether or not its mirror is admitted, and the mirror is how we learn of it.
-pub(super) fn is_exempt<T>(gateway: &Gateway, request: &Request<T>, pod: &Pod) -> bool {
-    let user = request.user_info.username.as_str();
-    let is_mirror = user.starts_with("system:node:") && pod.metadata.annotation(MIRROR).is_some();
-    pod.is_bound() && (is_mirror || gateway.user.get().is_some_and(|ours| ours == user))
-}
-
-fn check(gateway: &Gateway, pod: &Arc<Pod>) -> Result<Vec<String>, String> {
-    let roster = gateway.roster();
-    let config = &roster.config;
-    if let Some(flaw) = pod.flaw.as_ref().filter(|_| roster.is_gated(pod)) {
+fn check(reviewer: &Reviewer, pod: &Arc<Pod>) -> Result<Vec<String>, String> {
+    let extenders = reviewer.settings.current();
+    let config = &extenders.config;
+    if let Some(flaw) = pod.flaw.as_ref().filter(|_| extenders.config.is_managed(pod)) {
         return Err(flaw.to_string());
     }
     let refusal = |error: RequestError| format!("{}: {error}", error.kind().extender());
-    if let Err(error @ RequestError::NotGranted { .. }) = Applicant::new(pod.clone(), &roster.hosting) {
+    if let Err(error @ RequestError::NotGranted { .. }) = Applicant::new(pod.clone(), &extenders.hosting) {
         return Err(refusal(error));
     }
     let mut warnings = Vec::new();
     if config.admission.as_ref().is_none_or(|admission| admission.validate) {
-        warnings = roster.hosting.agents.validate(pod, &|name| roster.hosting.hosts(name)).map_err(refusal)?;
+        warnings = extenders.hosting.agents.validate(pod, &|name| extenders.hosting.hosts(name)).map_err(refusal)?;
     }
-    if pod.is_bound() { check_placed(gateway, config, pod) } else { check_scheduler(gateway, config, pod) }?;
+    if pod.is_bound() { check_placed(reviewer, &extenders, pod) } else { check_scheduler(reviewer, &extenders, pod) }?;
     Ok(warnings)
 }
 
-fn check_placed(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), String> {
+fn check_placed(reviewer: &Reviewer, extenders: &Extenders, pod: &Pod) -> Result<(), String> {
     let node = &pod.spec.node_name;
-    if provider(gateway, config, pod) != Provider::Vendor {
+    if provider(&reviewer.ledger, &extenders.hosting, pod) != Provider::Vendor {
         return Err(format!(
             "a pod with spec.nodeName bypasses scheduling and would get no device allocation; \
              use the node selector kubernetes.io/hostname: {node} instead"
@@ -58,12 +51,12 @@ fn check_placed(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), Str
     }
     // A kubelet overlooks a name that its node lacks, so the pod would run, and close the node's cards.
     let shared_node = {
-        let ledger = gateway.ledger.read();
+        let ledger = reviewer.ledger.read();
         ledger.inventory(node).and(ledger.node(node)).cloned()
     };
     let is_lacking = |name: &str| {
         let is_offered = |node: &Node| node.status.allocatable.get(name).is_some_and(|amount| amount.value() != Ok(0));
-        Agents::INSTALLED.is_foreign_gpu(name) && shared_node.as_deref().is_some_and(|node| !is_offered(node))
+        extenders.hosting.agents.is_foreign_gpu(name) && shared_node.as_deref().is_some_and(|node| !is_offered(node))
     };
     if pod.asks_for(is_lacking) {
         Err(format!("{node} does not offer the GPU resource that the pod names"))
@@ -72,17 +65,17 @@ fn check_placed(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), Str
     }
 }
 
-fn check_scheduler(gateway: &Gateway, config: &Config, pod: &Pod) -> Result<(), String> {
-    if gateway.callers.standing(config, pod) >= Standing::Borderline {
+fn check_scheduler(reviewer: &Reviewer, extenders: &Extenders, pod: &Pod) -> Result<(), String> {
+    if reviewer.callers.standing(extenders, pod) >= Standing::Borderline {
         return Ok(());
     }
     let scheduler = &pod.spec.scheduler_name;
-    let listed = config.admission.as_ref().map_or(&[][..], |admission| &admission.scheduler_names);
-    let is_held = pod.has_scheduling_gate(CALLER_GATE);
-    match provider(gateway, config, pod) {
+    let listed = listed_schedulers(&extenders.config);
+    let is_gated = pod.has_scheduling_gate(CALLER_GATE);
+    match provider(&reviewer.ledger, &extenders.hosting, pod) {
         Provider::Vendor => Ok(()),
-        Provider::Unknown if is_held => Ok(()),
-        Provider::Gateway if is_held && listed.is_empty() => Ok(()),
+        Provider::Unknown if is_gated => Ok(()),
+        Provider::Gateway if is_gated && listed.is_empty() => Ok(()),
         _ if listed.is_empty() => Err(format!(
             "{scheduler} is not known to call extender-gateway, and a later webhook changed the pod after we had \
              seen it, so it might get no device allocation; add {scheduler} to admission.schedulerNames if it does"

@@ -1,63 +1,60 @@
-//! What operators read: `/api`, `/metrics` and the status page.
+//! What operators read: `/api`, `/metrics` and the status page. Work that grows with the cluster leaves the async
+//! threads to schedulers' calls.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
-use http::Uri;
+use http::{HeaderValue, Uri, header};
 use percent_encoding::percent_decode_str;
+use tokio::task::block_in_place;
 
 use super::{
     endpoint::Endpoint,
-    page,
     respond::{self, Refusal, Response},
+    state::Server,
 };
 use crate::{
-    cluster::{ClusterError, PodRef},
-    explain::{self, Explanation},
-    gateway::Gateway,
-    survey,
-    wire::to_json,
+    cluster::ClusterError,
+    status::{StatusSource, explain, render_page, survey},
+    support::json::to_json,
 };
 
-pub async fn answer(gateway: &Arc<Gateway>, endpoint: Endpoint, uri: &Uri) -> Result<Response, Refusal> {
+pub async fn answer_operator(server: &Server, endpoint: Endpoint, uri: &Uri) -> Result<Response, Refusal> {
     match endpoint {
         Endpoint::Metrics => {
-            let text = off_the_runtime(gateway, |gateway| gateway.metrics.render()).await?;
+            let text = block_in_place(|| server.gauges.scrape(&server.status.scheduling));
             Ok(respond::with_type(prometheus::TEXT_FORMAT, text.map_err(|it| Refusal::Internal(it.to_string()))?))
         }
-        Endpoint::Page => page::answer(gateway, uri.query().unwrap_or_default()).await,
-        _ => json(gateway, uri.path()).await.map(respond::json),
+        Endpoint::Page => Ok(page(render_page(&server.status, uri.query().unwrap_or_default()).await)),
+        _ => json(&server.status, uri.path()).await.map(respond::json),
     }
 }
 
-async fn json(gateway: &Arc<Gateway>, path: &str) -> Result<Vec<u8>, Refusal> {
-    gateway.authority().map_err(|denial| Refusal::Unavailable(denial.reason.clone()))?;
+fn page(html: String) -> Response {
+    let mut response = respond::with_type("text/html; charset=utf-8", html);
+    // The page carries the rest of its policy. This part works only as a header.
+    let policy = (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'");
+    let headers = [policy, (header::CACHE_CONTROL, "no-store")];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+async fn json(source: &StatusSource, path: &str) -> Result<Vec<u8>, Refusal> {
+    source.is_whole().map_err(|denial| Refusal::Unavailable(denial.reason.clone()))?;
+    let ledger = &source.scheduling.ledger;
     let decoded: Vec<Cow<str>> =
         path.trim_matches('/').split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
     match decoded.iter().map(|segment| &**segment).collect::<Vec<_>>()[..] {
-        ["api", "nodes"] => off_the_runtime(gateway, |it| to_json(&survey::nodes(it).collect::<Vec<_>>())).await,
+        ["api", "nodes"] => Ok(block_in_place(|| to_json(&survey::nodes(ledger).collect::<Vec<_>>()))),
         ["api", "nodes", name] => {
-            let report = gateway.ledger.read().report(name);
+            let report = ledger.read().report(name);
             Ok(to_json(&report.ok_or_else(|| Refusal::NotFound(format!("no node is named {name}")))?))
         }
-        ["api", "reservations"] => off_the_runtime(gateway, |it| to_json(&survey::reservations(it))).await,
-        ["api", "explain", namespace, name] => Ok(to_json(&explanation(gateway, namespace, name).await?)),
+        ["api", "reservations"] => Ok(block_in_place(|| to_json(&survey::reservations(ledger)))),
+        ["api", "explain", namespace, name] => match explain(source, namespace, name).await {
+            Ok(explanation) => Ok(to_json(&explanation)),
+            Err(ClusterError::NotFound(why)) => Err(Refusal::NotFound(why)),
+            Err(error) => Err(Refusal::Unavailable(error.to_string())),
+        },
         _ => Err(Refusal::NotFound("there is no such page".into())),
     }
-}
-
-pub async fn explanation(gateway: &Gateway, namespace: &str, name: &str) -> Result<Explanation, Refusal> {
-    let pod = PodRef { namespace: namespace.into(), name: name.into(), uid: Default::default() };
-    explain::explain(gateway, &pod).await.map_err(|error| match error {
-        ClusterError::NotFound(why) => Refusal::NotFound(why),
-        error => Refusal::Unavailable(error.to_string()),
-    })
-}
-
-/// For work that grows with the cluster, which must not keep a thread from schedulers' calls.
-pub async fn off_the_runtime<T: Send + 'static>(
-    gateway: &Arc<Gateway>,
-    work: impl FnOnce(&Gateway) -> T + Send + 'static,
-) -> Result<T, Refusal> {
-    let gateway = gateway.clone();
-    tokio::task::spawn_blocking(move || work(&gateway)).await.map_err(|error| Refusal::Internal(error.to_string()))
 }

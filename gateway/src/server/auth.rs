@@ -7,8 +7,8 @@ use gateway_config::Config;
 use http::{HeaderMap, header, uri::Authority};
 use subtle::ConstantTimeEq;
 
-use super::{Request, endpoint::Endpoint, respond::Refusal};
-use crate::admission;
+use super::{endpoint::Endpoint, request::Request, respond::Refusal};
+use crate::admission::gate_path;
 
 pub fn authenticate<B>(config: &Config, request: &Request<B>) -> Result<(), Refusal> {
     let headers = &request.head.headers;
@@ -19,11 +19,7 @@ pub fn authenticate<B>(config: &Config, request: &Request<B>) -> Result<(), Refu
     let matches = |offered: &[u8], secret: &str| bool::from(offered.ct_eq(secret.as_bytes()));
     match (request.endpoint, &config.auth.token) {
         (endpoint, _) if endpoint.is_open() => Ok(()),
-        (Endpoint::BindingReview, Some(_))
-            if matches(request.head.uri.path().as_bytes(), &admission::gate_path(config)) =>
-        {
-            Ok(())
-        }
+        (Endpoint::BindingReview, Some(_)) if matches(request.head.uri.path().as_bytes(), &gate_path(config)) => Ok(()),
         (Endpoint::BindingReview, Some(_)) => Err(Refusal::Forbidden("this is not the gate's path")),
         (_, Some(token)) if credential(headers).is_some_and(|offered| matches(&offered, token.expose())) => Ok(()),
         (_, Some(_)) => Err(Refusal::Unauthenticated),
@@ -93,7 +89,7 @@ mod tests {
     fn with_a_token_the_gate_answers_only_on_its_derived_path() {
         let mut config = Config::default();
         config.auth.token = Some(Secret::new("0123456789abcdef"));
-        let path = admission::gate_path(&config);
+        let path = gate_path(&config);
         assert!(!path.contains("0123456789abcdef"));
         assert!(admits(&config, Endpoint::BindingReview, "192.0.2.1:1", &path));
         assert!(!admits(&config, Endpoint::BindingReview, "127.0.0.1:1", "/bindings"));

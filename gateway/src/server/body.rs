@@ -16,11 +16,12 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Request, Server,
     endpoint::Endpoint,
+    request::Request,
     respond::{Refusal, Response},
+    state::Server,
 };
-use crate::budget::{Budget, Share};
+use crate::support::budget::{Budget, Share};
 
 /// Bodies up to this size never wait behind large ones.
 const SMALL: usize = 1 << 20;
@@ -126,7 +127,7 @@ pub async fn buffer(server: &Server, request: Request<Unread>) -> Result<Request
     let Request { endpoint, peer, head, body } = request;
     let body = match (endpoint.takes_body(), &head.method) {
         (true, &Method::POST) if body.is_schedulers => {
-            read(body, endpoint, server.gateway.roster().config.max_body_size).await?
+            read(body, endpoint, server.settings.current().config.max_body_size).await?
         }
         (true, &Method::POST) => read(body, endpoint, REVIEW_LIMIT).await?,
         _ if endpoint == Endpoint::Unknown => Buffered::default(),

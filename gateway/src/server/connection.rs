@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::Listener;
-use crate::budget::{Budget, Share};
+use super::endpoint::Listener;
+use crate::support::budget::{Budget, Share};
 
 /// Longer than Go keeps an idle connection, so that it never posts on one that we are closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -42,5 +42,21 @@ impl Connection {
     pub async fn must_go(&self) {
         let idle_at = || *self.last_used.lock() + IDLE_TIMEOUT;
         while Instant::now() < idle_at() && self.close.run_until_cancelled(sleep_until(idle_at())).await.is_some() {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{advance, timeout};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_connection_goes_but_only_after_a_go_client_has_let_go_of_it() {
+        let connection = Connection::new(Listener::Admission, ([127, 0, 0, 1], 1).into());
+        advance(Duration::from_secs(100)).await;
+        connection.note_request(true);
+        assert!(timeout(Duration::from_secs(91), connection.must_go()).await.is_err());
+        assert!(timeout(Duration::from_secs(59), connection.must_go()).await.is_ok());
     }
 }

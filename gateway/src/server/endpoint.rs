@@ -1,8 +1,8 @@
+//! What a path leads to.
+
 use std::{borrow::Cow, sync::LazyLock};
 
 use gateway_config::{Protocol, Verb};
-
-use super::Listener;
 
 /// Where a standby sends the Binding reviews that it receives.
 pub const PEER_BINDING_PATH: &str = "/peer/bindings";
@@ -15,6 +15,12 @@ static SCHEDULER_NAMES: LazyLock<Vec<(Endpoint, String)>> = LazyLock::new(|| {
     };
     named(Protocol::Volcano).chain(named(Protocol::Kube)).collect()
 });
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Main,
+    Admission,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {

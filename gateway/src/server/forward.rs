@@ -6,11 +6,14 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Buffered, Request, Server, auth,
+    auth::is_loopback,
+    body::Buffered,
     endpoint::{Endpoint, PEER_BINDING_PATH},
+    request::Request,
     respond::{self, Refusal, Response},
+    state::Server,
 };
-use crate::{causes::with_causes, gateway::Role, telemetry};
+use crate::{leader::Role, support::causes::with_causes, telemetry::inject_context};
 
 /// Marks a forwarded call, so that it is not forwarded again. For a Binding review its value says
 /// whether the first replica could trust the sender.
@@ -27,25 +30,24 @@ const TIMEOUT: Duration = Duration::from_millis(4800);
 pub fn is_trusted_review<B>(request: &Request<B>) -> bool {
     match request.endpoint {
         Endpoint::PeerBindingReview => request.head.headers.get(FORWARDED).is_some_and(|value| value == "trusted"),
-        _ => auth::is_loopback(request.peer),
+        _ => is_loopback(request.peer),
     }
 }
 
 /// None when this replica should answer: it leads, or nobody else can and it will say so.
 pub async fn to_leader(server: &Server, request: &Request<Buffered>) -> Result<Option<Response>, Refusal> {
-    let gateway = &server.gateway;
     let give_up = Instant::now()
         + match request.endpoint {
             Endpoint::BindingReview | Endpoint::PeerBindingReview => GATE_PATIENCE,
             endpoint if endpoint.is_commit() => COMMIT_PATIENCE,
             _ => Duration::ZERO,
         };
-    while gateway.authority().is_err() {
-        let role = gateway.role.borrow().clone();
+    while server.leadership.may_write().is_err() {
+        let mut roles = server.leadership.roles();
+        let role = roles.borrow().clone();
         match &role {
             Role::Standby(_) if request.head.headers.contains_key(FORWARDED) => return Err(Refusal::Misdirected),
             Role::Standby(Some(leader)) => {
-                let mut roles = gateway.role.subscribe();
                 let response = tokio::select! {
                     response = send(server, leader, request) => response,
                     // A paused leader neither answers nor hangs up.
@@ -73,11 +75,11 @@ async fn send(server: &Server, leader: &str, request: &Request<Buffered>) -> Opt
         FORWARDED,
         HeaderValue::from_static(if is_review && is_trusted_review(request) { "trusted" } else { "yes" }),
     );
-    telemetry::inject_context(&mut headers);
+    inject_context(&mut headers);
     let timeout = if request.endpoint.is_commit() { COMMIT_TIMEOUT } else { TIMEOUT };
     let mut call =
         server.peers.request(request.head.method.clone(), format!("{leader}{path}")).headers(headers).timeout(timeout);
-    if let Some(token) = &server.gateway.roster().config.auth.token {
+    if let Some(token) = &server.settings.current().config.auth.token {
         call = call.bearer_auth(token.expose());
     }
 

@@ -18,8 +18,8 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Listener, Server, connection::Connection};
-use crate::causes::with_causes;
+use super::{connection::Connection, endpoint::Listener, state::Server};
+use crate::support::causes::with_causes;
 
 /// For each connection: of unread input, and over HTTP/2 of unsent output.
 const BUFFER: usize = 128 << 10;
@@ -27,7 +27,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// With `tls`, this is the admission listener.
-pub async fn serve(
+pub async fn listen(
     server: Arc<Server>,
     socket: TcpListener,
     tls: Option<rustls::ServerConfig>,

@@ -5,7 +5,7 @@ use gateway_config::Protocol;
 use http::{HeaderValue, StatusCode, header};
 
 use super::endpoint::Endpoint;
-use crate::wire;
+use crate::protocol::{kube::kube_failure, volcano::volcano_failure};
 
 pub type Response = http::Response<Bytes>;
 
@@ -73,12 +73,12 @@ impl Refusal {
         let why = format!("extender-gateway: {self}");
         match (endpoint, &self) {
             (Endpoint::Scheduler(Protocol::Volcano, verb), Self::Of(_, body)) => {
-                json(wire::volcano::failure(verb, &why, body))
+                json(volcano_failure(verb, &why, body))
             }
             (Endpoint::Scheduler(protocol, verb), refusal) if !matches!(refusal, Self::Misdirected) => {
                 json(match protocol {
-                    Protocol::Volcano => wire::volcano::failure(verb, &why, b""),
-                    Protocol::Kube => wire::kube::failure(verb, &why),
+                    Protocol::Volcano => volcano_failure(verb, &why, b""),
+                    Protocol::Kube => kube_failure(verb, &why),
                 })
             }
             _ => {

@@ -4,48 +4,56 @@ use gateway_config::Protocol;
 use tokio::{sync::Semaphore, task::block_in_place};
 
 use super::{
-    Buffered, Request, Server, api,
+    api::answer_operator,
+    body::Buffered,
     endpoint::Endpoint,
-    forward,
+    forward::{is_trusted_review, to_leader},
+    request::Request,
     respond::{self, Refusal, Response},
+    state::Server,
 };
-use crate::{admission, wire};
+use crate::{
+    admission::{answer_probe, mutate_pod, review_binding, validate_pod},
+    protocol::{kube::answer_kube, volcano::answer_volcano},
+};
 
 pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Response, Refusal> {
-    let (gateway, endpoint, body) = (&server.gateway, request.endpoint, &request.body.bytes);
-    if let Some(answer) =
-        (endpoint == Endpoint::BindingReview).then(|| admission::bindings::answer_probe(body)).flatten()
-    {
+    let (endpoint, body) = (request.endpoint, &request.body.bytes);
+    if let Some(answer) = (endpoint == Endpoint::BindingReview).then(|| answer_probe(body)).flatten() {
         return Ok(respond::json(answer));
     }
     if endpoint.belongs_to_leader()
-        && let Some(response) = forward::to_leader(server, &request).await?
+        && let Some(response) = to_leader(server, &request).await?
     {
         return Ok(response);
     }
 
     let answer = match endpoint {
         Endpoint::Scheduler(Protocol::Volcano, Some(verb)) => {
-            wire::volcano::answer(gateway, verb, body).await.map_err(|error| error.to_string())
+            answer_volcano(&server.schedulers, verb, body).await.map_err(|error| error.to_string())
         }
         Endpoint::Scheduler(Protocol::Kube, Some(verb)) => {
-            wire::kube::answer(gateway, verb, request.head.uri.query(), body).await.map_err(|error| error.to_string())
+            answer_kube(&server.schedulers, verb, request.head.uri.query(), body)
+                .await
+                .map_err(|error| error.to_string())
         }
-        Endpoint::PodMutation => paced(body, || admission::mutation::review(gateway, body)).await,
-        Endpoint::PodValidation => paced(body, || admission::validation::review(gateway, body)).await,
+        Endpoint::PodMutation => paced(body, || mutate_pod(&server.reviewer, body)).await,
+        Endpoint::PodValidation => paced(body, || validate_pod(&server.reviewer, body)).await,
         Endpoint::BindingReview | Endpoint::PeerBindingReview => {
-            admission::bindings::review(gateway, body, forward::is_trusted_review(&request))
+            review_binding(&server.schedulers.scheduling, body, is_trusted_review(&request))
                 .await
                 .map_err(|error| error.to_string())
         }
         Endpoint::Health => return Ok(respond::text("ok")),
         Endpoint::Ready => {
-            return gateway
-                .unreadiness()
-                .map_or_else(|| Ok(respond::text("ok")), |why| Err(Refusal::Unavailable(why.into())));
+            return server
+                .status
+                .readiness()
+                .map(|()| respond::text("ok"))
+                .map_err(|why| Refusal::Unavailable(why.to_string()));
         }
         Endpoint::Metrics | Endpoint::Api | Endpoint::Page => {
-            return api::answer(gateway, endpoint, &request.head.uri).await;
+            return answer_operator(server, endpoint, &request.head.uri).await;
         }
         Endpoint::Scheduler(_, None) | Endpoint::Unknown => {
             return Err(Refusal::NotFound("there is no such verb or page".into()));

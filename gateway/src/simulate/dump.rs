@@ -46,7 +46,7 @@ pub fn hosts(objects: &[Object], notes: &mut Vec<String>) -> Result<Vec<Host>, T
     note(notes, guessed, &format!("Nodes that do not give their cards' memory, taken as {assumed}"));
     let listed = devices.values().filter_map(|device| device.spec["devices"].as_array()).flatten();
     let foreign = listed.filter(|entry| entry["type"].as_str().and_then(DeviceKind::named).is_none());
-    note(notes, foreign.count(), "Devices of a type other than gpu or rdma left out");
+    note(notes, foreign.count(), "Devices of a type that cannot be hosted left out");
     note(notes, devices.keys().filter(|name| !seen.contains(*name)).count(), "Device objects with no Node left out");
     note(notes, reservations, "Reservations left out");
     Ok(hosts)

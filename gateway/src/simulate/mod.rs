@@ -1,73 +1,23 @@
 //! Replays a trace of pods through the production ledger, to compare configs before deploying one.
 //!
-//! `trace` loads the input, `arrivals` orders it for one seed, `replay` places it under one config,
+//! `load` reads the input, `arrivals` orders it for one seed, `replay` places it under one config,
 //! and `summary` averages the seeds for the terminal, for JSON and for the `report`.
 
 mod arrivals;
+mod compare;
 mod dump;
+mod load;
 mod openb;
 pub mod placements;
 mod replay;
 pub mod report;
 mod sheet;
-pub mod summary;
+mod summary;
 mod synthetic;
 mod trace;
 
-use std::{
-    num::NonZero,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+pub use self::{
+    arrivals::Protocol,
+    compare::{Candidate, compare},
+    trace::Trace,
 };
-
-use extenders::ledger::Hosting;
-use indicatif::ProgressBar;
-use parking_lot::Mutex;
-
-pub use self::{arrivals::Protocol, trace::Trace};
-use self::{
-    arrivals::Schedule,
-    replay::Placement,
-    summary::{Comparison, Outcome},
-};
-
-/// One of the configs under comparison.
-pub struct Candidate {
-    pub name: String,
-    pub hosting: Arc<Hosting>,
-}
-
-/// Runs every candidate on every seed, a thread to a core. The placements are those of the first of each.
-pub fn compare(
-    trace: &Trace,
-    protocol: Protocol,
-    candidates: &[Candidate],
-    seeds: &[u64],
-    progress: &ProgressBar,
-) -> (Comparison, Vec<Placement>) {
-    let runs: Vec<_> = candidates.iter().flat_map(|it| seeds.iter().map(move |&seed| (it, seed))).collect();
-    progress.set_length(runs.len() as u64 * replay::PROGRESS_STEPS);
-    let (next, outcomes, placements) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
-    let work = || {
-        loop {
-            let at = next.fetch_add(1, Ordering::Relaxed);
-            let Some(&(candidate, seed)) = runs.get(at) else { return };
-            let arrivals = replay::run(trace, &Schedule::new(trace, protocol, seed), &candidate.hosting, progress);
-            let outcome = Outcome::of(trace, protocol, seed, &arrivals);
-            outcomes.lock().push((at, outcome));
-            if at == 0 {
-                *placements.lock() = arrivals;
-            }
-        }
-    };
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(runs.len());
-    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-
-    let mut outcomes = outcomes.into_inner();
-    outcomes.sort_by_key(|(at, _)| *at);
-    let mut outcomes = outcomes.into_iter().map(|(_, outcome)| outcome);
-    let by_candidate = candidates.iter().map(|it| (it.name.clone(), outcomes.by_ref().take(seeds.len()).collect()));
-    (Comparison::new(trace, protocol, seeds, by_candidate), placements.into_inner())
-}

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, io::Write};
 
-use super::{Trace, replay::Placement};
+use super::{replay::Placement, trace::Trace};
 
 pub fn write(to: impl Write, trace: &Trace, placements: &[Placement]) -> csv::Result<()> {
     let mut writer = csv::Writer::from_writer(to);

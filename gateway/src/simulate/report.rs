@@ -4,7 +4,7 @@ use maud::{PreEscaped, html};
 use plotters::prelude::*;
 
 use super::summary::{Comparison, ConfigResult, Point, mean};
-use crate::html;
+use crate::support::html;
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
 const COLOURS: [RGBColor; 7] = [

@@ -1,6 +1,6 @@
 //! The nodes and pods to replay, whatever they were read from.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use extenders::{
     agents::{
@@ -8,12 +8,12 @@ use extenders::{
         koordlet::{device_with_cards, read_inventory},
     },
     model::{DeviceKind, Dimension, WHOLE},
-    objects::{Custom, Node, Object, Pod},
+    objects::{Custom, Node, Pod},
 };
 use serde::Serialize;
 
-use super::{dump, openb, sheet::SheetError, synthetic};
-use crate::cluster::manifests::{self, ManifestError};
+use super::sheet::SheetError;
+use crate::support::manifests::ManifestError;
 
 /// For cards whose memory the input does not give. It divides by 100, so percentages add up exactly.
 pub const ASSUMED_CARD_BYTES: i64 = 25 << 30;
@@ -74,42 +74,13 @@ pub enum JobKind {
     MultiCard,
 }
 
-enum Input {
-    Csv(String),
-    Objects(Vec<Object>),
-}
-
 impl Trace {
-    pub fn synthetic() -> Result<Self, TraceError> {
-        let note = "This is the built-in synthetic trace. Give --nodes and --pods to replay your own.";
-        Self::new(synthetic::hosts(), Vec::new(), synthetic::pods(), vec![note.into()])
-    }
-
-    pub fn read(nodes_file: &Path, pods_file: &Path) -> Result<Self, TraceError> {
-        let mut notes = Vec::new();
-        let mut input = Input::read(nodes_file)?;
-        let hosts = match &input {
-            Input::Csv(text) => openb::hosts(text).map_err(|error| TraceError::Sheet(nodes_file.into(), error))?,
-            Input::Objects(objects) => dump::hosts(objects, &mut notes)?,
-        };
-        if pods_file != nodes_file {
-            input = Input::read(pods_file)?;
-        }
-        let (residents, pods) = match input {
-            Input::Csv(text) => {
-                (Vec::new(), openb::pods(&text).map_err(|error| TraceError::Sheet(pods_file.into(), error))?)
-            }
-            Input::Objects(objects) => dump::pods(objects, &mut notes),
-        };
-        Self::new(hosts, residents, pods, notes)
-    }
-
     /// In the unit of `Job::load`.
     pub fn capacity(&self) -> f64 {
         self.cards as f64 * WHOLE as f64
     }
 
-    fn new(
+    pub(super) fn new(
         hosts: Vec<Host>,
         residents: Vec<Pod>,
         pods: Vec<TimedPod>,
@@ -139,19 +110,6 @@ impl Trace {
             return Err(TraceError::NoPods);
         }
         Ok(Self { hosts, residents, jobs, cards, notes })
-    }
-}
-
-impl Input {
-    fn read(file: &Path) -> Result<Self, TraceError> {
-        let text = manifests::read_text(file)?;
-        let has_yaml_name = file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
-        let names_a_kind = |line: &str| line.starts_with("kind:") || line.contains("\"kind\":");
-        if !has_yaml_name && !text.trim_start_matches('\u{feff}').lines().any(names_a_kind) {
-            return Ok(Self::Csv(text));
-        }
-        let objects = manifests::parse(&text).map_err(|problem| ManifestError::new(file, problem))?;
-        Ok(Self::Objects(objects.into_iter().map(|manifest| manifest.object).collect()))
     }
 }
 

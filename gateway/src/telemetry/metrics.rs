@@ -1,31 +1,21 @@
 //! Prometheus metrics. Every label here comes from a fixed set or from the config, and none is allocated.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, OnceLock, Weak},
-    time::Duration,
-};
+use std::{borrow::Cow, time::Duration};
 
-use arc_swap::ArcSwapOption;
 use gateway_config::Verb;
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram, Meter, MeterProvider},
 };
-use opentelemetry_sdk::metrics::SdkMeterProvider;
-use parking_lot::Mutex;
+use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
 use prometheus::{Registry, TextEncoder};
-use smallvec::SmallVec;
 
-use super::{
-    gauges::{self, Census},
-    health::{Health, Records},
-};
-use crate::{
-    dispatch::{Denial, Verdict},
-    gateway::Gateway,
-};
+use super::health::{Health, Records};
 
+/// Cards beyond this many share one overflow series. The SDK's default is 2,000.
+const MAX_CARD_SERIES: usize = 100_000;
+/// The names of the gauges that have a series for each card start with this.
+const PER_CARD: &str = "card_";
 const SECONDS: [f64; 14] =
     [0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
@@ -41,10 +31,6 @@ pub struct Metrics {
     nominations: Counter<u64>,
     reloads: Counter<u64>,
     extenders: Records,
-    gateway: OnceLock<Weak<Gateway>>,
-    census: Arc<ArcSwapOption<Census>>,
-    /// Two scrapes at once would each take some of the other's readings.
-    scraping: Mutex<()>,
     /// Instruments stop recording once it is dropped.
     _provider: SdkMeterProvider,
 }
@@ -56,7 +42,7 @@ impl Metrics {
             opentelemetry_prometheus::exporter().with_registry(registry.clone()).with_namespace("extender_gateway");
         // Building fails only on a name clash, which a new registry cannot have.
         let exporter = exporter.without_target_info().scope_info_enabled(false).build().into_iter();
-        let builder = SdkMeterProvider::builder().with_view(gauges::room_for_every_card);
+        let builder = SdkMeterProvider::builder().with_view(room_for_every_card);
         let provider = exporter.fold(builder, |builder, exporter| builder.with_reader(exporter)).build();
         let meter = provider.meter("extender-gateway");
         let seconds = |name, help| {
@@ -78,9 +64,6 @@ impl Metrics {
             registry,
             meter,
             extenders: Records::default(),
-            gateway: OnceLock::new(),
-            census: Arc::default(),
-            scraping: Mutex::default(),
             _provider: provider,
         };
         // A rare event is lost to `increase()` unless its series was there, at zero, beforehand.
@@ -93,19 +76,12 @@ impl Metrics {
         metrics
     }
 
-    /// Registers the gauges that are read from the gateway at each scrape.
-    pub fn observe(&self, gateway: Weak<Gateway>) {
-        gauges::register(&self.meter, self.gateway.get_or_init(|| gateway).clone(), &self.census);
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
-    /// Blocks for as long as a survey of the cluster takes.
     pub fn render(&self) -> Result<String, prometheus::Error> {
-        let _turn = self.scraping.lock();
-        let gateway = self.gateway.get().and_then(Weak::upgrade);
-        self.census.store(gateway.and_then(|gateway| Census::take(&gateway)).map(Arc::new));
-        let families = self.registry.gather();
-        self.census.store(None);
-        TextEncoder::new().encode_to_string(&families)
+        TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 
     pub fn health_of(&self, extender: &str) -> Health {
@@ -134,25 +110,13 @@ impl Metrics {
         }
     }
 
-    pub fn nodes_refused(&self, verdicts: &[Verdict]) {
-        let mut counts: SmallVec<[(&Arc<Denial>, u64); 8]> = SmallVec::new();
-        for denial in verdicts.iter().flatten() {
-            let is_alike = |known: &Arc<Denial>| {
-                Arc::ptr_eq(known, denial) || (known.cause, &known.extender) == (denial.cause, &denial.extender)
-            };
-            match counts.iter_mut().find(|(known, _)| is_alike(known)) {
-                Some((_, count)) => *count += 1,
-                None => counts.push((denial, 1)),
-            }
-        }
-        for (denial, count) in counts {
-            let extender = self.extenders.of(&denial.extender).name.clone();
-            self.refusals.add(count, &[KeyValue::new("extender", extender), KeyValue::new("cause", denial.cause)]);
-        }
+    pub fn nodes_refused(&self, extender: &str, cause: &'static str, count: u64) {
+        let extender = self.extenders.of(extender).name.clone();
+        self.refusals.add(count, &[KeyValue::new("extender", extender), KeyValue::new("cause", cause)]);
     }
 
-    pub fn commit_ended(&self, door: &'static str, refusal: Option<&'static str>) {
-        self.commits.add(1, &[KeyValue::new("door", door), KeyValue::new("outcome", refusal.unwrap_or("ok"))]);
+    pub fn commit_ended(&self, route: &'static str, refusal: Option<&'static str>) {
+        self.commits.add(1, &[KeyValue::new("door", route), KeyValue::new("outcome", refusal.unwrap_or("ok"))]);
     }
 
     pub fn nomination(&self, event: &'static str) {
@@ -162,4 +126,9 @@ impl Metrics {
     pub fn config_reloaded(&self, outcome: &'static str) {
         self.reloads.add(1, &[KeyValue::new("outcome", outcome)]);
     }
+}
+
+fn room_for_every_card(instrument: &Instrument) -> Option<Stream> {
+    let is_per_card = instrument.name().starts_with(PER_CARD);
+    is_per_card.then(|| Stream::builder().with_cardinality_limit(MAX_CARD_SERIES).build().ok())?
 }

@@ -3,11 +3,9 @@
 use std::borrow::Cow;
 
 use gateway_config::Verb;
-use http::{HeaderMap, HeaderName, HeaderValue};
-use opentelemetry::{
-    propagation::{Extractor, Injector, TextMapPropagator},
-    trace::TracerProvider,
-};
+use http::HeaderMap;
+use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
+use opentelemetry_http::{HeaderExtractor, HeaderInjector};
 use opentelemetry_otlp::{ExporterBuildError, SpanExporter};
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tracing::{Level, Span, Subscriber};
@@ -50,7 +48,7 @@ pub fn request_span(endpoint: Cow<'static, str>, headers: &HeaderMap) -> Span {
     }
     let span = tracing::trace_span!(target: TARGET, "request", otel.name = &*endpoint, otel.kind = "server");
     if !span.is_disabled() {
-        span.set_parent(TraceContextPropagator::new().extract(&Headers(headers))).ok();
+        span.set_parent(TraceContextPropagator::new().extract(&HeaderExtractor(headers))).ok();
     }
     span
 }
@@ -62,26 +60,6 @@ pub fn extender_span(extender: &str, verb: Verb) -> Span {
 pub fn inject_context(headers: &mut HeaderMap) {
     let span = Span::current();
     if !span.is_disabled() {
-        TraceContextPropagator::new().inject_context(&span.context(), &mut Headers(headers));
-    }
-}
-
-struct Headers<H>(H);
-
-impl Extractor for Headers<&HeaderMap> {
-    fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key)?.to_str().ok()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        self.0.keys().map(HeaderName::as_str).collect()
-    }
-}
-
-impl Injector for Headers<&mut HeaderMap> {
-    fn set(&mut self, key: &str, value: String) {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(key), HeaderValue::try_from(value)) {
-            self.0.insert(name, value);
-        }
+        TraceContextPropagator::new().inject_context(&span.context(), &mut HeaderInjector(headers));
     }
 }

@@ -17,9 +17,9 @@ pub use self::{
     agent::Koordlet,
     inventory::{device_with_cards, read_inventory},
     names::{
-        DEVICE_ALLOCATED, GPU_CORE, GPU_MEMORY, GPU_MEMORY_RATIO, GPU_SHARED, RESERVATION_ALLOCATED, dimension_of,
-        short_name,
+        DEVICE_ALLOCATED, GPU_CORE, GPU_MEMORY, GPU_MEMORY_RATIO, GPU_SHARED, KOORDINATOR_API, RESERVATION_ALLOCATED,
+        dimension_of, short_name,
     },
     record::{grant_annotations, read_grant},
-    reservation::{ReservationStatus, read_reservation},
+    reservation::{ReservationStatus, read_reservation, reservation_record},
 };

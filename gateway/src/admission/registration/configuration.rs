@@ -1,95 +1,93 @@
 //! One webhook configuration on the API server.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
-
-use super::rules::{PROBE_LABEL, PROBE_WEBHOOK};
-use crate::cluster::{
-    ClusterError,
-    kubernetes::{Api, ApiPath},
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::MutatingWebhook,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{ApiPath, ClusterClient, ClusterError, WriteKind};
 
 pub const ADMISSION_API: &str = "/apis/admissionregistration.k8s.io/v1";
+
+/// It serves for a validating webhook too, which has the same fields but for `reinvocation_policy`.
+pub type Webhook = MutatingWebhook;
 
 pub struct Configuration {
     path: ApiPath,
     /// With no version, it does not exist yet.
-    stored: Value,
+    stored: Stored,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    api_version: String,
+    kind: String,
+    metadata: ObjectMeta,
+    #[serde(default)]
+    webhooks: Vec<Webhook>,
 }
 
 impl Configuration {
-    pub async fn read(api: &Api, kind: &str, name: &str) -> Result<Self, ClusterError> {
+    pub async fn read(cluster: &ClusterClient, kind: &str, name: &str) -> Result<Self, ClusterError> {
         let path = ApiPath::new(ADMISSION_API, &[&format!("{}s", kind.to_lowercase()), name])?;
-        let stored = match api.get(&path).await {
-            Err(ClusterError::NotFound(_)) => {
-                json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}})
-            }
+        let stored = match cluster.get(&path).await {
+            Err(ClusterError::NotFound(_)) => Stored {
+                api_version: "admissionregistration.k8s.io/v1".into(),
+                kind: kind.into(),
+                metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+                webhooks: Vec::new(),
+            },
             found => found?,
         };
         Ok(Self { path, stored })
     }
 
-    pub fn webhooks(&self) -> &[Value] {
-        self.stored["webhooks"].as_array().map_or(&[], Vec::as_slice)
+    pub fn webhooks(&self) -> &[Webhook] {
+        &self.stored.webhooks
     }
 
-    pub fn webhook(&self, name: &str) -> Option<&Value> {
-        self.webhooks().iter().find(|webhook| webhook["name"] == name)
+    pub fn webhook(&self, name: &str) -> Option<&Webhook> {
+        self.webhooks().iter().find(|webhook| webhook.name == name)
     }
 
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.stored["metadata"]["annotations"][key].as_str()
+    pub fn annotation(&self, key: &str) -> Option<&String> {
+        self.stored.metadata.annotations.as_ref()?.get(key)
     }
 
     pub fn bundle_of(&self, webhook: &str) -> String {
-        let bundle =
-            self.webhook(webhook).and_then(|it| BASE64_STANDARD.decode(it["clientConfig"]["caBundle"].as_str()?).ok());
-        String::from_utf8(bundle.unwrap_or_default()).unwrap_or_default()
+        let bundle = self.webhook(webhook).and_then(|webhook| webhook.client_config.ca_bundle.as_ref());
+        bundle.map(|bundle| String::from_utf8_lossy(&bundle.0).into()).unwrap_or_default()
     }
 
-    pub fn digest(&self) -> Option<&str> {
-        self.webhook(PROBE_WEBHOOK)?["objectSelector"]["matchLabels"][PROBE_LABEL].as_str()
+    /// The value that a label must have for the webhook to be called.
+    pub fn selected_label(&self, webhook: &str, label: &str) -> Option<String> {
+        self.webhook(webhook)?.object_selector.as_ref()?.match_labels.as_ref()?.get(label).cloned()
     }
 
-    pub fn namespace_selector(&self) -> Option<&Value> {
-        let mut selectors = self.webhooks().iter().map(|webhook| &webhook["namespaceSelector"]);
-        selectors.find(|selector| selector.as_object().is_some_and(|terms| !terms.is_empty()))
+    pub fn namespace_selector(&self) -> Option<&LabelSelector> {
+        let mut selectors = self.webhooks().iter().filter_map(|webhook| webhook.namespace_selector.as_ref());
+        selectors.find(|selector| **selector != LabelSelector::default())
     }
 
-    /// Writes only if something differs. `metadata` holds the fields to set, besides those that it has.
+    /// Writes only if something differs.
     pub async fn write(
         &mut self,
-        api: &Api,
-        mut webhooks: Vec<Value>,
+        cluster: &ClusterClient,
+        mut webhooks: Vec<Webhook>,
         bundle: &str,
-        metadata: Value,
+        edit_metadata: impl FnOnce(&mut ObjectMeta),
     ) -> Result<(), ClusterError> {
-        for webhook in &mut webhooks {
-            webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(bundle));
-        }
-        let mut wanted = self.stored.clone();
-        let agrees =
-            |(wanted, installed): (&Value, &Value)| fields(wanted).all(|(key, value)| installed[key] == *value);
-        if webhooks.len() != self.webhooks().len() || !webhooks.iter().zip(self.webhooks()).all(agrees) {
-            wanted["webhooks"] = json!(webhooks);
-        }
-        for (field, value) in fields(&metadata) {
-            match value.is_object() {
-                true => fields(value).for_each(|(key, value)| wanted["metadata"][field][key] = value.clone()),
-                false => wanted["metadata"][field] = value.clone(),
-            }
-        }
+        webhooks.iter_mut().for_each(|webhook| webhook.client_config.ca_bundle = Some(ByteString(bundle.into())));
+        let mut wanted = Stored { webhooks, ..self.stored.clone() };
+        edit_metadata(&mut wanted.metadata);
         if wanted != self.stored {
-            self.stored = match self.stored["metadata"].get("resourceVersion") {
-                // RBAC can limit an apply to one name, but not a plain create.
-                None => api.apply(self.path.clone(), &wanted).await?,
-                Some(_) => api.replace(&self.path, &wanted).await?,
-            };
+            // RBAC can limit an apply to one name, but not a plain create.
+            let kind = if wanted.metadata.resource_version.is_none() { WriteKind::Apply } else { WriteKind::Replace };
+            self.stored = cluster.write(kind, &self.path, &wanted).await?;
         }
         Ok(())
     }
-}
-
-fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
 }

@@ -2,17 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use extenders::objects::MANAGED;
 use gateway_config::{Admission, AdmissionEndpoint};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::rules::{GATE_WEBHOOK, PROBE_LABEL, PROBE_WEBHOOK};
 use crate::{
     admission::bindings::{PROBE_ANSWER, PROBE_POD},
-    annotations::MANAGED,
-    cluster::{
-        ClusterError,
-        kubernetes::{Api, ApiPath},
-    },
+    cluster::{ApiPath, ClusterClient, ClusterError, WriteKind},
 };
 
 const PAUSE: Duration = Duration::from_millis(50);
@@ -24,12 +21,16 @@ const TRIAL: Duration = Duration::from_secs(15);
 const BETWEEN_TRIALS: Duration = Duration::from_secs(60);
 
 /// The API server called the webhook, and this came of it.
-pub type Call = Result<(), String>;
+pub type ProbeOutcome = Result<(), String>;
 
 /// The API server takes up a configuration a moment after storing it. With no digest to go by, this
 /// waits for the gate itself.
-pub async fn probe(api: &Api, digest: Option<&str>) -> Result<Call, ClusterError> {
-    let path = ApiPath::pod(api.default_namespace(), PROBE_POD, Some("binding"))?.with_query(&[("dryRun", "All")]);
+pub async fn probe(
+    cluster: &ClusterClient,
+    namespace: &str,
+    digest: Option<&str>,
+) -> Result<ProbeOutcome, ClusterError> {
+    let path = ApiPath::pod(namespace, PROBE_POD, Some("binding"))?.with_query(&[("dryRun", "All")]);
     let (webhook, metadata) = match digest {
         Some(digest) => (PROBE_WEBHOOK, json!({"name": PROBE_POD, "labels": {PROBE_LABEL: digest}})),
         None => (GATE_WEBHOOK, json!({"name": PROBE_POD, "annotations": {MANAGED: "true"}})),
@@ -37,7 +38,7 @@ pub async fn probe(api: &Api, digest: Option<&str>) -> Result<Call, ClusterError
     let binding = json!({"apiVersion": "v1", "kind": "Binding", "target": {"kind": "Node", "name": "none"}, "metadata": metadata});
     let mut answer = String::new();
     for _ in 0..ATTEMPTS {
-        answer = match api.create::<Value>(&path, &binding).await {
+        answer = match cluster.send(WriteKind::Create, &path, &binding).await {
             Err(error @ ClusterError::Unreachable(_)) => return Err(error),
             outcome => outcome.err().map(|error| error.to_string()).unwrap_or_default(),
         };
@@ -78,9 +79,9 @@ impl Reach {
         }
     }
 
-    pub fn note(&mut self, call: &Call, now: Instant) {
-        self.has_worked |= call.is_ok();
-        self.failing = call.as_ref().err().map(|why| {
+    pub fn note(&mut self, outcome: &ProbeOutcome, now: Instant) {
+        self.has_worked |= outcome.is_ok();
+        self.failing = outcome.as_ref().err().map(|why| {
             let says = |signs: &[&str]| signs.iter().any(|sign| why.contains(sign));
             let lacks_endpoint =
                 says(&["no endpoints", "EOF", "reset"]) || self.is_service && says(&["refused", "not permitted"]);

@@ -7,15 +7,20 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use bytes::Bytes;
 use futures::AsyncBufRead;
 use http::Method;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use super::connect::{self, ConnectError};
-use crate::{causes::with_causes, cluster::ClusterError, wire::to_json};
+use super::connect::{ConnectError, connect_client};
+use crate::{
+    cluster::{
+        backend::{Cluster, Reply, WriteKind},
+        error::ClusterError,
+        path::ApiPath,
+    },
+    support::{causes::with_causes, keys::MANAGER},
+};
 
-pub const MANAGER: &str = "extender-gateway";
 const TIMEOUT: Duration = Duration::from_secs(8);
 const RECONNECT_EVERY: Duration = Duration::from_millis(500);
 
@@ -32,43 +37,9 @@ struct Link {
     made_at: tokio::sync::Mutex<Instant>,
 }
 
-/// A path under the API server whose names have been checked, since callers choose some of them.
-#[derive(Clone)]
-pub struct ApiPath(String);
-
-impl ApiPath {
-    pub fn new(root: &str, segments: &[&str]) -> Result<Self, ClusterError> {
-        let is_name = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
-        };
-        match segments.iter().find(|name| !is_name(name)) {
-            Some(bad) => Err(ClusterError::NotFound(format!("{:?} is not a Kubernetes name", format!("{bad:.260}")))),
-            None => Ok(Self(format!("{root}/{}", segments.join("/")))),
-        }
-    }
-
-    pub fn core(segments: &[&str]) -> Result<Self, ClusterError> {
-        Self::new("/api/v1", segments)
-    }
-
-    pub fn pod(namespace: &str, name: &str, subresource: Option<&str>) -> Result<Self, ClusterError> {
-        Self::core(&[&["namespaces", namespace, "pods", name], subresource.as_slice()].concat())
-    }
-
-    pub fn reservations(rest: &[&str]) -> Result<Self, ClusterError> {
-        Self::new("/apis/scheduling.koordinator.sh/v1alpha1", &[&["reservations"], rest].concat())
-    }
-
-    pub fn with_query(self, pairs: &[(&str, &str)]) -> Self {
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        Self(format!("{}{}{query}", self.0, if self.0.contains('?') { '&' } else { '?' }))
-    }
-}
-
 impl Api {
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self, ConnectError> {
-        let client = connect::client(kubeconfig).await?;
+        let client = connect_client(kubeconfig).await?;
         let link = Link {
             kubeconfig: kubeconfig.map(Into::into),
             namespace: client.default_namespace().into(),
@@ -89,7 +60,7 @@ impl Api {
 
     /// The answer to a GET as it arrives. Use it, and read it, under `within`.
     pub async fn open(&self, path: &ApiPath) -> Result<impl AsyncBufRead + Unpin + use<>, kube::Error> {
-        let request = http::Request::get(&path.0).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        let request = http::Request::get(path.as_str()).body(Vec::new()).map_err(kube::Error::HttpError)?;
         self.link.client.load_full().request_stream(request).await.map(Box::pin)
     }
 
@@ -108,7 +79,7 @@ impl Api {
             Err(_) => ClusterError::Unreachable(format!("nothing within {limit:?}")),
         };
         if let Some(mut made_at) = self.link.made_at.try_lock().ok().filter(|at| at.elapsed() > RECONNECT_EVERY) {
-            match connect::client(self.link.kubeconfig.as_deref()).await {
+            match connect_client(self.link.kubeconfig.as_deref()).await {
                 Ok(client) => self.link.client.store(Arc::new(client)),
                 Err(error) => tracing::warn!(error = with_causes(&error), "cannot reconnect to the API server"),
             }
@@ -117,52 +88,29 @@ impl Api {
         Err(error)
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &ApiPath) -> Result<T, ClusterError> {
-        self.send(Method::GET, path, "application/json", None).await
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Bytes, ClusterError> {
+        let request = request.body(body).map_err(|error| ClusterError::Refused(error.to_string()))?;
+        self.within(self.timeout, self.link.client.load_full().request_text(request)).await.map(Bytes::from)
+    }
+}
+
+impl Cluster for Api {
+    fn get<'a>(&'a self, path: &'a ApiPath) -> Reply<'a> {
+        Box::pin(self.send(http::Request::get(path.as_str()), Vec::new()))
     }
 
-    pub async fn create<T: DeserializeOwned>(&self, path: &ApiPath, object: &Value) -> Result<T, ClusterError> {
-        self.send(Method::POST, path, "application/json", Some(object)).await
-    }
-
-    pub async fn replace<T: DeserializeOwned>(&self, path: &ApiPath, object: &Value) -> Result<T, ClusterError> {
-        self.send(Method::PUT, path, "application/json", Some(object)).await
-    }
-
-    pub async fn delete(&self, path: &ApiPath, options: &Value) -> Result<Value, ClusterError> {
-        self.send(Method::DELETE, path, "application/json", Some(options)).await
-    }
-
-    /// A `metadata.resourceVersion` in the patch makes it conditional.
-    pub async fn merge<T: DeserializeOwned>(&self, path: &ApiPath, patch: &Value) -> Result<T, ClusterError> {
-        self.send(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await
-    }
-
-    pub async fn merge_strategically<T: DeserializeOwned>(
-        &self,
-        path: &ApiPath,
-        patch: &Value,
-    ) -> Result<T, ClusterError> {
-        self.send(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await
-    }
-
-    pub async fn apply(&self, path: ApiPath, object: &Value) -> Result<Value, ClusterError> {
-        let path = path.with_query(&[("fieldManager", MANAGER), ("force", "true")]);
-        self.send(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await
-    }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &ApiPath,
-        content_type: &str,
-        body: Option<&Value>,
-    ) -> Result<T, ClusterError> {
-        let request =
-            http::Request::builder().method(method).uri(&path.0).header(http::header::CONTENT_TYPE, content_type);
-        let request = request
-            .body(body.map(to_json).unwrap_or_default())
-            .map_err(|error| ClusterError::Refused(error.to_string()))?;
-        self.within(self.timeout, self.link.client.load_full().request(request)).await
+    fn write<'a>(&'a self, kind: WriteKind, path: &'a ApiPath, body: Vec<u8>) -> Reply<'a> {
+        let (method, content_type) = match kind {
+            WriteKind::Create => (Method::POST, "application/json"),
+            WriteKind::Replace => (Method::PUT, "application/json"),
+            WriteKind::MergePatch => (Method::PATCH, "application/merge-patch+json"),
+            WriteKind::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json"),
+            WriteKind::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+            WriteKind::Delete => (Method::DELETE, "application/json"),
+        };
+        let applied = (kind == WriteKind::Apply)
+            .then(|| path.clone().with_query(&[("fieldManager", MANAGER), ("force", "true")]));
+        let request = http::Request::builder().method(method).uri(applied.as_ref().unwrap_or(path).as_str());
+        Box::pin(self.send(request.header(http::header::CONTENT_TYPE, content_type), body))
     }
 }

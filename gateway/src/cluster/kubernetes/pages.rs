@@ -6,8 +6,11 @@ use extenders::objects::{Object, ObjectKind, Text, nullable};
 use futures::AsyncReadExt;
 use serde::Deserialize;
 
-use super::{Api, ApiPath};
-use crate::{cluster::ClusterError, wire::skim::Skim};
+use super::api::Api;
+use crate::{
+    cluster::{error::ClusterError, path::ApiPath},
+    support::skim::Skim,
+};
 
 /// A page past this is asked for again in smaller pieces, as is one that takes too long.
 const MAX_PAGE_BYTES: u64 = 16 << 20;

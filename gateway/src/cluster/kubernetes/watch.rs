@@ -2,25 +2,30 @@
 
 use std::{
     convert::Infallible,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use extenders::objects::{Object, ObjectKind, Text};
+use extenders::{
+    agents::koordlet::KOORDINATOR_API,
+    objects::{ObjectKind, Text},
+};
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     task::coop::consume_budget,
     time::{sleep, sleep_until},
 };
 
 use super::{
-    Api, ApiPath,
+    api::Api,
     pages::{Pages, decode},
 };
-use crate::{cluster::ClusterError, gateway::Gateway};
+use crate::{
+    cluster::{error::ClusterError, path::ApiPath, shared_ledger::SharedLedger},
+    support::{back_off::BackOff, fault::Fault},
+};
 
 /// The API server ends each watch after this, which proves that the connection was alive and that we
 /// had kept up. Its own bookmarks come once a minute.
@@ -28,20 +33,20 @@ const WATCH_FOR: Duration = Duration::from_secs(3);
 const FIRST_WATCH_FOR: Duration = Duration::from_secs(1);
 const LATENESS: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
+/// Well under `Freshness::LIMIT`, so that a short outage costs no leader its Lease.
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Watches {
     restarts: Vec<(ObjectKind, mpsc::Sender<oneshot::Sender<()>>)>,
-    /// Signalled whenever an unbound pod changes.
-    pub pending_changed: Arc<Notify>,
 }
 
 struct Feed {
     api: Api,
-    gateway: Arc<Gateway>,
+    ledger: SharedLedger,
     kind: ObjectKind,
     collection: ApiPath,
-    pending_changed: Arc<Notify>,
+    back_off: BackOff,
     /// So that an outage is logged once.
     last_error: Option<String>,
 }
@@ -54,16 +59,15 @@ struct Event<'a> {
 }
 
 impl Watches {
-    pub fn start(api: &Api, gateway: &Arc<Gateway>) -> Result<Self, ClusterError> {
-        let pending_changed = Arc::<Notify>::default();
+    pub fn start(api: &Api, ledger: &SharedLedger, fault: &Fault) -> Result<Self, ClusterError> {
         let start = |kind| {
             let (restart, restarts) = mpsc::channel(1);
-            let (api, pending_changed, collection) = (api.clone(), pending_changed.clone(), collection(kind)?);
-            let feed = Feed { api, gateway: gateway.clone(), kind, collection, pending_changed, last_error: None };
-            gateway.fault.supervise("watch", feed.run(restarts));
+            let (collection, back_off) = (collection(kind)?, BackOff::new(RETRY / 2, LONGEST_RETRY));
+            let feed = Feed { api: api.clone(), ledger: ledger.clone(), kind, collection, back_off, last_error: None };
+            fault.supervise("watch", feed.run(restarts));
             Ok((kind, restart))
         };
-        Ok(Self { restarts: ObjectKind::ALL.into_iter().map(start).collect::<Result<_, _>>()?, pending_changed })
+        Ok(Self { restarts: ObjectKind::ALL.into_iter().map(start).collect::<Result<_, _>>()? })
     }
 
     /// Once this returns, the ledger is out of sync until a list that starts from now has ended.
@@ -83,7 +87,7 @@ impl Feed {
                 Some(begun) = restarts.recv() => begun,
                 never = self.follow() => match never {},
             };
-            self.gateway.ledger.write().begin_list(self.kind);
+            self.ledger.begin_list(self.kind);
             begun.send(()).ok();
         }
     }
@@ -98,13 +102,11 @@ impl Feed {
                 }
                 Err(ClusterError::NotFound(_)) if !matches!(self.kind, ObjectKind::Node | ObjectKind::Pod) => {
                     // Looking again for a kind that is not installed must not interrupt service.
-                    if !std::mem::replace(&mut is_absent, true) || !self.gateway.ledger.read().is_listed(self.kind) {
+                    if !std::mem::replace(&mut is_absent, true) || !self.ledger.read().is_listed(self.kind) {
                         tracing::info!(kind = ?self.kind, "the CRD is not installed; taking the list as empty until it is");
-                        let mut ledger = self.gateway.ledger.write();
-                        ledger.begin_list(self.kind);
-                        ledger.end_list(self.kind);
+                        self.ledger.list_nothing(self.kind);
                     }
-                    self.gateway.sight.prove(self.kind, Instant::now());
+                    self.ledger.freshness().prove(self.kind, Instant::now());
                     sleep(WATCH_FOR).await;
                 }
                 Err(error) => self.pause_after(&error).await,
@@ -127,16 +129,16 @@ impl Feed {
                 }
             };
             if !std::mem::replace(&mut has_begun, true) {
-                self.gateway.ledger.write().begin_list(self.kind);
+                self.ledger.begin_list(self.kind);
             }
             for object in objects {
-                self.apply(object);
+                self.ledger.apply(object);
                 // A page is ready all at once, and would starve calls on this thread.
                 consume_budget().await;
             }
-            self.gateway.sight.prove(self.kind, Instant::now());
+            self.ledger.freshness().prove(self.kind, Instant::now());
         }
-        self.gateway.ledger.write().end_list(self.kind);
+        self.ledger.end_list(self.kind);
         Ok(pages.version)
     }
 
@@ -147,17 +149,18 @@ impl Feed {
             let begun = Instant::now();
             period = match self.watch_once(&mut version, period).await {
                 Ok(()) => {
+                    self.back_off.reset();
                     if self.last_error.take().is_some() {
                         tracing::info!(kind = ?self.kind, "the watch works again");
                     }
                     // A watch that ran late proves nothing about the time since it should have ended.
-                    self.gateway.sight.prove(self.kind, Instant::now().min(begun + period));
+                    self.ledger.freshness().prove(self.kind, Instant::now().min(begun + period));
                     sleep_until((begun + RETRY).into()).await;
                     WATCH_FOR
                 }
                 Err(error @ (ClusterError::Expired(_) | ClusterError::NotFound(_))) => {
                     tracing::info!(kind = ?self.kind, %error, "the watch cannot go on; listing again");
-                    return self.gateway.ledger.write().begin_list(self.kind);
+                    return self.ledger.begin_list(self.kind);
                 }
                 Err(error) => {
                     self.pause_after(&error).await;
@@ -197,19 +200,11 @@ impl Feed {
         let Some(object) = decode(self.kind, event.object.get().as_bytes()) else { return Ok(None) };
         let version = object.metadata().resource_version.clone();
         match event.r#type.as_str() {
-            "ADDED" | "MODIFIED" => self.apply(object),
-            "DELETED" => self.gateway.ledger.write().remove(&object),
+            "ADDED" | "MODIFIED" => self.ledger.apply(object),
+            "DELETED" => self.ledger.remove(&object),
             _ => {}
         }
         Ok(Some(version).filter(|version| !version.is_empty()))
-    }
-
-    fn apply(&self, object: Object) {
-        let is_pending = matches!(&object, Object::Pod(pod) if !pod.is_bound());
-        self.gateway.ledger.write().apply(object);
-        if is_pending {
-            self.pending_changed.notify_one();
-        }
     }
 
     async fn pause_after(&mut self, error: &ClusterError) {
@@ -217,7 +212,7 @@ impl Feed {
         if self.last_error.replace(error.clone()).is_none_or(|last| last != error) {
             tracing::warn!(kind = ?self.kind, error, "the watch failed; retrying");
         }
-        sleep(RETRY).await;
+        sleep(self.back_off.next_pause()).await;
     }
 }
 
@@ -229,7 +224,7 @@ fn collection(kind: ObjectKind) -> Result<ApiPath, ClusterError> {
             Ok(ApiPath::core(&["pods"])?
                 .with_query(&[("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")]))
         }
-        ObjectKind::Device => ApiPath::new("/apis/scheduling.koordinator.sh/v1alpha1", &["devices"]),
+        ObjectKind::Device => ApiPath::new(KOORDINATOR_API, &["devices"]),
         ObjectKind::Reservation => ApiPath::reservations(&[]),
         ObjectKind::PodGroup => ApiPath::new("/apis/scheduling.volcano.sh/v1beta1", &["podgroups"]),
     }

@@ -6,4 +6,7 @@ mod object;
 mod status;
 
 pub(crate) use self::affinity::{BORROWING, reservation_use};
-pub use self::{object::read_reservation, status::ReservationStatus};
+pub use self::{
+    object::{read_reservation, reservation_record},
+    status::ReservationStatus,
+};

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
-use super::ConnectError;
+use super::error::ConnectError;
 
 /// The kubeconfig's `proxy-url`, or else what the environment says.
 pub fn for_cluster(

@@ -3,6 +3,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use crate::support::tls::provider;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::client::ConfigExt;
 use rustls::{
@@ -18,9 +19,8 @@ use rustls::{
 };
 use secrecy::ExposeSecret;
 use tower::BoxError;
-use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
-
-use crate::tls::provider;
+use x509_parser::prelude::FromDer;
+use x509_parser::prelude::{ASN1Time, X509Certificate};
 
 #[derive(Debug)]
 struct Verifier {
