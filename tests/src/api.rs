@@ -41,7 +41,7 @@ pub type ApiResult<T = Value> = Result<T, ApiError>;
 
 /// A builder for clients that talk straight to loopback.
 pub fn http_client() -> reqwest::ClientBuilder {
-    let _ = std::sync::Arc::unwrap_or_clone(crate::tls::provider()).install_default();
+    let _ = std::sync::Arc::unwrap_or_clone(crate::crypto::provider()).install_default();
     reqwest::Client::builder().no_proxy()
 }
 

@@ -16,6 +16,7 @@ use crate::process::{Process, asset, output, repository};
 use crate::proxy::Proxy;
 use crate::schedulers::{Volcano, install_volcano_api, start_kube_scheduler};
 use crate::wait::eventually;
+use crate::yaml::from_yaml;
 
 pub struct Cluster {
     /// A client for [`User::Admin`].
@@ -128,8 +129,4 @@ pub fn chart() -> PathBuf {
 /// Volcano's configuration, as the gateway prints it for callers of `url`.
 pub async fn volcano_settings(volcano: Volcano, url: &str, gateway: &Gateway) -> String {
     gateway.print(&["volcano", "--volcano-version", volcano.version()], url).await
-}
-
-pub fn from_yaml(yaml: &str) -> Value {
-    serde_saphyr::from_str(yaml).unwrap_or_else(|error| panic!("{error}\n{yaml}"))
 }

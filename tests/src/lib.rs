@@ -7,9 +7,11 @@ pub mod caller;
 pub mod checker;
 pub mod cluster;
 pub mod control_plane;
+pub mod crypto;
 pub mod gateway;
 pub mod hostile;
 pub mod link;
+pub mod mentions;
 pub mod mock;
 pub mod objects;
 pub mod pods;
@@ -23,12 +25,4 @@ pub mod server;
 pub mod service;
 pub mod tls;
 pub mod wait;
-
-/// Asserts that `text` contains each of `words`.
-#[track_caller]
-pub fn assert_mentions(text: impl std::fmt::Display, words: &[&str]) {
-    let text = text.to_string();
-    for word in words {
-        assert!(text.contains(word), "expected {word:?} in: {text}");
-    }
-}
+pub mod yaml;

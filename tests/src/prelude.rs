@@ -5,10 +5,10 @@ pub use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use crate::api::{ADMISSION, DEVICES, LEASE, NODES, PODS, RESERVATIONS, annotation, items, merge, name, text};
-pub use crate::assert_mentions;
 pub use crate::cluster::Cluster;
 pub use crate::control_plane::{RELEASE, User};
 pub use crate::gateway::{Gateway, hosted_and};
+pub use crate::mentions::assert_mentions;
 pub use crate::mock::Behaviour;
 pub use crate::objects::*;
 pub use crate::pods::{allocation, binding, minors, node_of, pod_path};

@@ -6,10 +6,10 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::api::{merge, plural};
-use crate::cluster::from_yaml;
 use crate::control_plane::{ControlPlane, User};
 use crate::objects::queue;
 use crate::process::{Process, asset, path_from};
+use crate::yaml::from_yaml;
 
 /// Far above what any test needs, so that client-side throttling never shapes a result.
 const QPS: u32 = 5000;

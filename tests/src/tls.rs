@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use base64::prelude::*;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -14,12 +13,8 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::api::{ADMISSION, Api, text};
 use crate::control_plane::RELEASE;
+use crate::crypto::provider;
 use crate::server::Server;
-
-#[expect(deprecated, reason = "ring is the one provider in this workspace")]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 /// Serves a new self-signed certificate for 127.0.0.1, and returns it as PEM. With `is_ca` it is as openssl makes one.
 pub async fn terminate(plain: SocketAddr, is_ca: bool) -> (Server, String) {

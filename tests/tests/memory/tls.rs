@@ -30,7 +30,7 @@ impl Authority {
     }
 
     async fn remote(&self, name: &str, wants_client_certificate: bool) -> Remote {
-        let (provider, mut roots) = (harness::tls::provider(), RootCertStore::empty());
+        let (provider, mut roots) = (harness::crypto::provider(), RootCertStore::empty());
         roots.add(self.0.der().clone()).unwrap();
         let clients = match wants_client_certificate {
             true => WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap(),

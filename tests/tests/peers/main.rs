@@ -3,10 +3,10 @@
 mod aliyun;
 mod hami;
 
-use harness::cluster::from_yaml;
 use harness::prelude::*;
 use harness::process::repository;
 use harness::schedulers::Volcano;
+use harness::yaml::from_yaml;
 
 #[derive(Clone, Copy)]
 enum Scheduler {

@@ -1,10 +1,11 @@
 //! Who is evicted under the printed settings, compared with the config that Volcano ships.
 //! Volcano's own CRDs and controllers run, and its scheduler places every pod.
 
-use harness::cluster::{from_yaml, volcano_settings};
+use harness::cluster::volcano_settings;
 use harness::control_plane::ControlPlane;
 use harness::prelude::*;
 use harness::schedulers::{Volcano, install_real_volcano, shipped_volcano_settings};
+use harness::yaml::from_yaml;
 
 const QUEUES: &str = "/apis/scheduling.volcano.sh/v1beta1/queues";
 const GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";

@@ -107,7 +107,7 @@ pub async fn preemption_evicts_nobody_when_no_set_helps(volcano: Volcano) {
 /// The printed settings, with the actions that they advise for eviction.
 fn preempting(volcano: Volcano) -> Scheduler<impl AsyncFn(&Cluster, &Gateway) -> Process> {
     let start = async move |cluster: &Cluster, gateway: &Gateway| {
-        let mut settings = harness::cluster::from_yaml(&volcano_settings(volcano, &gateway.caller.url, gateway).await);
+        let mut settings = harness::yaml::from_yaml(&volcano_settings(volcano, &gateway.caller.url, gateway).await);
         settings["actions"] = "enqueue, allocate, preempt, reclaim, backfill".into();
         volcano.start(&cluster.plane, &settings.to_string())
     };

@@ -10,9 +10,9 @@ use harness::prelude::*;
 use harness::process::Process;
 use http::Method;
 
+use crate::demand::{BY_BYTES, Demand, MIX};
 use crate::fleet::{Fill, Fleet};
 use crate::report::{Table, Target, time};
-use crate::requests::{BY_BYTES, Demand, MIX};
 use crate::stage::Stage;
 use crate::usage;
 

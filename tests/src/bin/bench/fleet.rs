@@ -3,32 +3,22 @@
 //! Every node has eight cards and four NICs. Nodes and pods are as large as those in a recorded Volcano request.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use harness::prelude::*;
-use harness::process::repository;
 
-use crate::peers;
-use crate::requests::Demand;
+use crate::cards::{CARD_GIB, CARDS, Holding, gib};
+use crate::demand::{Demand, TEAM};
+use crate::hami;
+use crate::recorded::RECORDED;
 
-pub const CARDS: usize = 8;
-pub const CARD_GIB: u64 = 80;
 /// Node `n` has the same layout as node `n + LAYOUTS`.
 pub const LAYOUTS: usize = 20;
-/// The label of the Reservations and of their owners.
-pub const TEAM: (&str, &str) = ("reservation", "team");
 /// The card that a Reservation holds in place of a pod.
 const RESERVED_CARD: usize = 6;
 
 /// The percent left free on the last two cards of the first nodes of a full cluster. Other nodes have nothing free.
 const GAPS: [[u64; 2]; 11] =
     [[100, 100], [0, 100], [50, 50], [50, 50], [0, 50], [0, 50], [0, 75], [25, 25], [0, 25], [0, 25], [0, 25]];
-
-/// A 91 KB predicate request, about a node with ten running pods.
-pub static RECORDED: LazyLock<Value> = LazyLock::new(|| {
-    let file = std::fs::read(repository("tests/fixtures/wire/volcano-pr2683/predicate.json"));
-    serde_json::from_slice(&file.expect("read the recorded request")).expect("a JSON request")
-});
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Fill {
@@ -62,12 +52,6 @@ pub struct Host {
     /// The percent of each card that is taken.
     pub used: [u64; CARDS],
     has_reservation: bool,
-}
-
-/// The same share of some cards.
-pub struct Holding {
-    pub minors: Vec<usize>,
-    pub percent: u64,
 }
 
 impl Fleet {
@@ -123,7 +107,7 @@ impl Host {
         let recorded = &RECORDED["node"]["Node"];
         let mut node = json!({"metadata": self.metadata(recorded, self.name(), 0), "status": recorded["status"]});
         node["metadata"]["labels"]["kubernetes.io/hostname"] = self.name().into();
-        machine(self.name(), CARDS as u64).card_gib(CARD_GIB).nics(4, 8).with(node).with(peers::hami_node(self))
+        machine(self.name(), CARDS as u64).card_gib(CARD_GIB).nics(4, 8).with(node).with(hami::node(&self.id))
     }
 
     pub fn holdings(&self) -> Vec<Holding> {
@@ -144,7 +128,7 @@ impl Host {
             let copy = json!({"metadata": metadata, "spec": recorded["spec"], "status": recorded["status"]});
             let pod = pod(name).with(copy).on(&self.name());
             match holdings.get(slot) {
-                Some(holding) => self.allocated(pod, holding).with(peers::hami_pod(self, holding)).into(),
+                Some(holding) => self.allocated(pod, holding).with(hami::pod(&self.name(), &self.id, holding)).into(),
                 None => pod.into(),
             }
         };
@@ -182,11 +166,6 @@ impl Host {
         merge(&mut metadata, json!({"name": name, "uid": uid, "resourceVersion": "1"}));
         metadata
     }
-}
-
-/// The memory in this much of a card.
-pub fn gib(percent: u64) -> u64 {
-    CARD_GIB * percent / 100
 }
 
 #[cfg(test)]

@@ -4,11 +4,16 @@
 
 mod baseline;
 mod burst;
+mod cards;
 mod client;
+mod demand;
 mod fake_api;
 mod fleet;
+mod hami;
 mod launch;
+mod options;
 mod peers;
+mod recorded;
 mod report;
 mod requests;
 mod rows;
@@ -22,54 +27,8 @@ use std::time::Instant;
 use clap::{Parser, ValueEnum};
 use futures::FutureExt;
 
-use crate::fleet::Fill;
+use crate::options::{CONTROL_PLANE, Options, Row};
 use crate::stage::Stage;
-
-const CONTROL_PLANE: &str = "KUBEBUILDER_ASSETS";
-
-/// Measures the gateway in GATEWAY_BIN, or else a fresh release build
-#[derive(Parser)]
-struct Options {
-    /// [default: all]
-    rows: Vec<Row>,
-    /// Shrinks clusters, bursts and sample counts for a trial run, from 0.01 to 1
-    #[arg(long, default_value = "1", value_parser = fraction)]
-    scale: f64,
-    /// Measures on this cluster only [default: both]
-    #[arg(long)]
-    fill: Option<Fill>,
-    /// Runs as the server that the gateway is compared with
-    #[arg(long, hide = true)]
-    baseline: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Row {
-    Volcano,
-    Gangs,
-    KubeScheduler,
-    Filter,
-    Scale,
-    Predicate,
-    FanOut,
-    Memory,
-    Trace,
-}
-
-impl Options {
-    fn scaled(&self, full: usize) -> usize {
-        (full as f64 * self.scale).ceil() as usize
-    }
-
-    /// A number of nodes that holds every layout equally often.
-    fn nodes(&self, full: usize) -> usize {
-        self.scaled(full).next_multiple_of(fleet::LAYOUTS)
-    }
-
-    fn fills(&self) -> Vec<Fill> {
-        self.fill.map_or(Fill::value_variants().to_vec(), |fill| vec![fill])
-    }
-}
 
 impl Row {
     /// Without these nothing of the row can run. A row that can do without a program says what it left out.
@@ -99,10 +58,6 @@ impl Row {
             Self::Trace => rows::trace::run(options).await,
         }
     }
-}
-
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|scale| (0.01..=1.0).contains(scale)).ok_or("expected a number from 0.01 to 1")
 }
 
 fn name_of(value: impl ValueEnum) -> String {

@@ -12,8 +12,10 @@ use harness::prelude::*;
 use harness::process::{Process, path_from};
 
 use crate::burst::watch_binds;
-use crate::fleet::{CARD_GIB, CARDS, Holding, Host, gib};
-use crate::requests::Demand;
+use crate::cards::{CARD_GIB, CARDS, Holding, gib};
+use crate::demand::Demand;
+use crate::fleet::Host;
+use crate::hami::{self, mib};
 
 pub const HAMI: &str = "HAMI_BIN";
 pub const ALIYUN: &str = "ALIYUN_GPUSHARE_BIN";
@@ -68,33 +70,6 @@ impl Peer {
     }
 }
 
-fn mib(percent: u64) -> u64 {
-    gib(percent) << 10
-}
-
-fn card_id(host: &Host, minor: usize) -> String {
-    format!("GPU-{}-{minor}", host.id)
-}
-
-/// What HAMi's device plugin adds to a Node.
-pub fn hami_node(host: &Host) -> Value {
-    let card = |minor| {
-        json!({
-            "id": card_id(host, minor), "index": minor, "count": 10, "devmem": mib(100), "devcore": 100,
-            "type": "NVIDIA-H100", "mode": "hami-core", "health": true,
-        })
-    };
-    let cards: Value = (0..CARDS).map(card).collect();
-    json!({"metadata": {"annotations": {"hami.io/node-nvidia-register": cards.to_string()}}})
-}
-
-/// What HAMi adds to a pod that it has placed.
-pub fn hami_pod(host: &Host, Holding { minors, percent }: &Holding) -> Value {
-    let card = |&minor: &usize| format!("{},NVIDIA,{},{percent}:", card_id(host, minor), mib(*percent));
-    let cards = minors.iter().map(card).collect::<String>() + ";";
-    json!({"metadata": {"annotations": {"hami.io/vgpu-node": host.name(), "hami.io/vgpu-devices-allocated": cards}}})
-}
-
 pub fn ask_hami(demand: Demand, pod: Pod) -> Pod {
     let pod = pod.asks(NVIDIA, demand.cards).asks(HAMI_MIB, mib(demand.percent));
     if demand.has_core() { pod.asks(HAMI_CORES, demand.percent) } else { pod }
@@ -108,7 +83,7 @@ pub fn ask_aliyun(demand: Demand, pod: Pod) -> Option<Pod> {
 /// A node for both peers. It is a small one, because Aliyun's answer holds each passing node in full.
 pub fn node(host: &Host) -> Value {
     let cards = machine(host.name(), 0).offers(NVIDIA, CARDS * 10).offers("aliyun.com/gpu-count", CARDS);
-    cards.offers(ALIYUN_GIB, CARDS as u64 * CARD_GIB).with(hami_node(host)).node()
+    cards.offers(ALIYUN_GIB, CARDS as u64 * CARD_GIB).with(hami::node(&host.id)).node()
 }
 
 /// A pod on each card in use, recorded for both peers.
@@ -119,7 +94,7 @@ pub fn residents(host: &Host) -> Vec<Value> {
             .asks(ALIYUN_GIB, gib(percent))
             .annotated("ALIYUN_COM_GPU_MEM_IDX", minor)
             .annotated("ALIYUN_COM_GPU_MEM_POD", gib(percent))
-            .with(hami_pod(host, &Holding { minors: vec![minor], percent }))
+            .with(hami::pod(&host.name(), &host.id, &Holding { minors: vec![minor], percent }))
             .into()
     };
     host.used.into_iter().enumerate().filter(|(_, percent)| *percent > 0).map(resident).collect()

@@ -7,8 +7,8 @@ use harness::api::{Api, CONCURRENCY};
 use harness::control_plane::ControlPlane;
 use harness::prelude::*;
 
-use crate::Options;
 use crate::fleet::{Fill, Fleet, Host};
+use crate::options::Options;
 
 const POLICY_KINDS: [&str; 2] = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
 const WEBHOOK_KINDS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];

@@ -2,8 +2,8 @@
 
 use harness::api::Api;
 use harness::caller::Caller;
-use harness::cluster::from_yaml;
 use harness::prelude::*;
+use harness::yaml::from_yaml;
 use tokio::task::JoinSet;
 
 use super::network::{Network, REPLICAS};

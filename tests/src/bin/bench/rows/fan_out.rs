@@ -2,13 +2,14 @@
 
 use harness::prelude::*;
 
-use crate::Options;
 use crate::baseline::Baseline;
 use crate::client::{Side, interleave};
+use crate::demand::PLAIN;
 use crate::fake_api::FedGateway;
 use crate::fleet::Fleet;
+use crate::options::Options;
 use crate::report::{Table, Target, time};
-use crate::requests::{PLAIN, kube_call, passes_exactly};
+use crate::requests::{kube_call, passes_exactly};
 
 const DELAYS_MS: [u64; 8] = [6, 8, 10, 12, 14, 16, 18, 20];
 const NODES: usize = 200;

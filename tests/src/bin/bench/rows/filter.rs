@@ -6,13 +6,15 @@ use harness::prelude::*;
 
 use crate::baseline::Baseline;
 use crate::client::{Call, Side, interleave};
+use crate::demand::{BY_RATIO, Demand, PLAIN};
 use crate::fake_api::FedGateway;
 use crate::fleet::Fleet;
+use crate::options::{CONTROL_PLANE, Options};
 use crate::peers::{self, ALIYUN, HAMI, Peer};
 use crate::report::{self, Table, Target, time};
-use crate::requests::{self, BY_RATIO, Demand, PLAIN, kube_body, kube_call, passes_exactly, survivors};
+use crate::requests::{self, kube_body, kube_call, passes_exactly, survivors};
 use crate::stage::{create, replace_residents};
-use crate::{CONTROL_PLANE, Options, launch, usage};
+use crate::{launch, usage};
 
 const CALLS_PER_TURN: usize = 50;
 const PEER_CALLS_PER_TURN: usize = 2;

@@ -1,14 +1,14 @@
 //! Bursts under kube-scheduler: with no extender, with the gateway, and with HAMi.
 
-use harness::cluster::from_yaml;
 use harness::prelude::*;
 use harness::schedulers::start_kube_scheduler;
+use harness::yaml::from_yaml;
 
-use crate::Options;
 use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
+use crate::demand::Demand;
+use crate::options::Options;
 use crate::peers::{self, HAMI, Peer};
 use crate::report::{self, Table};
-use crate::requests::Demand;
 use crate::stage::Stage;
 
 pub async fn run(options: &Options, stage: &mut Option<Stage>) {

@@ -6,13 +6,14 @@ use harness::prelude::*;
 use harness::process::Process;
 
 use crate::client::{Connection, post};
+use crate::demand::{BY_BYTES, PLAIN};
 use crate::fake_api::FedGateway;
 use crate::fleet::{Fill, Fleet};
+use crate::options::{CONTROL_PLANE, Options};
 use crate::report::{self, Table, Target, time};
-use crate::requests::{self, BY_BYTES, PLAIN, node_info, task_info};
+use crate::requests::{self, node_info, task_info};
 use crate::stage::Stage;
 use crate::usage::{peak_megabytes, until_quiet};
-use crate::{CONTROL_PLANE, Options};
 
 const BODY_BYTES: usize = 60_000_000;
 /// What the gateway logs when a watch has expired.

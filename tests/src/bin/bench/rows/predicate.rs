@@ -4,11 +4,13 @@ use serde_json::json;
 
 use crate::baseline::Baseline;
 use crate::client::{Call, Connection};
+use crate::demand::PLAIN;
 use crate::fake_api::FedGateway;
 use crate::fleet::Fleet;
+use crate::options::Options;
 use crate::report::{Table, Target, time};
-use crate::requests::{PLAIN, node_info, task_info};
-use crate::{Options, usage};
+use crate::requests::{node_info, task_info};
+use crate::usage;
 
 const CALLS_PER_TURN: usize = 500;
 

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use crate::Options;
 use crate::client::{Call, Side, interleave};
+use crate::demand::{Demand, JOINT, PLAIN, RESERVED};
 use crate::fake_api::FedGateway;
 use crate::fleet::Fleet;
+use crate::options::Options;
 use crate::report::{Table, Target, time};
-use crate::requests::{self, Demand, JOINT, PLAIN, RESERVED};
+use crate::requests;
 use crate::usage::until_quiet;
 
 type Verb = fn(Demand, Fleet) -> Call;

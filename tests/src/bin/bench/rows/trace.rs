@@ -11,7 +11,7 @@ use rand::{Rng, SeedableRng};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Options;
+use crate::options::Options;
 use crate::report::{Table, Target};
 
 const SEED: u64 = 1;

@@ -1,14 +1,15 @@
 //! Bursts under stock Volcano: with no extender, with one that does no work, and with the gateway.
 
-use harness::cluster::{from_yaml, volcano_settings};
+use harness::cluster::volcano_settings;
 use harness::prelude::*;
 use harness::schedulers::Volcano;
+use harness::yaml::from_yaml;
 
-use crate::Options;
 use crate::baseline::Baseline;
 use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
+use crate::demand::Demand;
+use crate::options::Options;
 use crate::report::Table;
-use crate::requests::Demand;
 use crate::stage::Stage;
 
 /// At about two pods a second, the whole burst would take eight minutes.

@@ -1,0 +1,55 @@
+//! The command line.
+
+use clap::{Parser, ValueEnum};
+
+use crate::fleet::{Fill, LAYOUTS};
+
+pub const CONTROL_PLANE: &str = "KUBEBUILDER_ASSETS";
+
+/// Measures the gateway in GATEWAY_BIN, or else a fresh release build
+#[derive(Parser)]
+pub struct Options {
+    /// [default: all]
+    pub rows: Vec<Row>,
+    /// Shrinks clusters, bursts and sample counts for a trial run, from 0.01 to 1
+    #[arg(long, default_value = "1", value_parser = fraction)]
+    pub scale: f64,
+    /// Measures on this cluster only [default: both]
+    #[arg(long)]
+    pub fill: Option<Fill>,
+    /// Runs as the server that the gateway is compared with
+    #[arg(long, hide = true)]
+    pub baseline: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Row {
+    Volcano,
+    Gangs,
+    KubeScheduler,
+    Filter,
+    Scale,
+    Predicate,
+    FanOut,
+    Memory,
+    Trace,
+}
+
+impl Options {
+    pub fn scaled(&self, full: usize) -> usize {
+        (full as f64 * self.scale).ceil() as usize
+    }
+
+    /// A number of nodes that holds every layout equally often.
+    pub fn nodes(&self, full: usize) -> usize {
+        self.scaled(full).next_multiple_of(LAYOUTS)
+    }
+
+    pub fn fills(&self) -> Vec<Fill> {
+        self.fill.map_or(Fill::value_variants().to_vec(), |fill| vec![fill])
+    }
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|scale| (0.01..=1.0).contains(scale)).ok_or("expected a number from 0.01 to 1")
+}
