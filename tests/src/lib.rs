@@ -14,6 +14,7 @@ pub mod link;
 pub mod mentions;
 pub mod mock;
 pub mod objects;
+pub mod pace;
 pub mod pods;
 pub mod ports;
 pub mod prelude;

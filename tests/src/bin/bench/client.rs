@@ -118,6 +118,11 @@ pub struct Side {
 pub struct Timings(Vec<Duration>);
 
 impl Timings {
+    pub fn of(mut times: Vec<Duration>) -> Self {
+        times.sort_unstable();
+        Self(times)
+    }
+
     pub fn median(&self) -> Duration {
         self.percentile(50)
     }
@@ -139,6 +144,5 @@ pub fn interleave(mut sides: Vec<Side>, turns: usize) -> Vec<Timings> {
             }
         }
     }
-    records.iter_mut().for_each(|(_, timings)| timings.sort_unstable());
-    records.into_iter().map(|(_, timings)| Timings(timings)).collect()
+    records.into_iter().map(|(_, timings)| Timings::of(timings)).collect()
 }

@@ -8,6 +8,7 @@ mod cards;
 mod client;
 mod demand;
 mod fake_api;
+mod fed_gateway;
 mod fleet;
 mod hami;
 mod launch;
@@ -36,7 +37,7 @@ impl Row {
         match self {
             Self::Volcano | Self::Gangs | Self::Trace => &[CONTROL_PLANE, "VOLCANO_BIN"],
             Self::KubeScheduler => &[CONTROL_PLANE],
-            Self::Filter | Self::Scale | Self::Predicate | Self::FanOut | Self::Memory => &[],
+            Self::Filter | Self::Scale | Self::Predicate | Self::FanOut | Self::Memory | Self::Backlog => &[],
         }
     }
 
@@ -55,6 +56,7 @@ impl Row {
             Self::Predicate => rows::predicate::run(options).await,
             Self::FanOut => rows::fan_out::run(options).await,
             Self::Memory => rows::memory::run(options).await,
+            Self::Backlog => rows::backlog::run(options).await,
             Self::Trace => rows::trace::run(options).await,
         }
     }

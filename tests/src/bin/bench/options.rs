@@ -17,6 +17,9 @@ pub struct Options {
     /// Measures on this cluster only [default: both]
     #[arg(long)]
     pub fill: Option<Fill>,
+    /// Multiplies what waits in the `backlog` row, whose cluster is always the full one
+    #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=20))]
+    pub backlog: u8,
     /// Runs as the server that the gateway is compared with
     #[arg(long, hide = true)]
     pub baseline: bool,
@@ -32,6 +35,7 @@ pub enum Row {
     Predicate,
     FanOut,
     Memory,
+    Backlog,
     Trace,
 }
 

@@ -1,6 +1,7 @@
 //! What processes have used, from `/proc` and from the gateway's metrics.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::time::Duration;
 
@@ -25,6 +26,32 @@ fn stat(process: u32) -> Option<Stat> {
 /// User and system time so far.
 pub fn cpu(process: u32) -> Duration {
     stat(process).expect("a running process").cpu
+}
+
+/// A process's CPU time to the nanosecond, which Linux gives only thread by thread.
+pub struct CpuClock {
+    process: u32,
+    threads: BTreeMap<OsString, u64>,
+}
+
+impl CpuClock {
+    pub fn of(process: u32) -> Self {
+        Self { process, threads: BTreeMap::new() }
+    }
+
+    /// The time used since the last call. It misses a thread that has ended since, so keep laps under the 10 s for
+    /// which Tokio keeps an idle one.
+    pub fn lap(&mut self) -> Duration {
+        let read = |thread: fs::DirEntry| {
+            let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            Some((thread.file_name(), figures.split(' ').next()?.parse().ok()?))
+        };
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process)).expect("a running process");
+        let before = std::mem::replace(&mut self.threads, threads.flatten().filter_map(read).collect());
+        assert!(self.threads.values().any(|used| *used > 0), "this kernel keeps no schedstat");
+        let growth = self.threads.iter().map(|(thread, used)| used.saturating_sub(*before.get(thread).unwrap_or(&0)));
+        Duration::from_nanos(growth.sum())
+    }
 }
 
 /// The CPU time of each program that we have started, and our own as "load".
@@ -69,7 +96,7 @@ pub async fn until_quiet() {
     let total = || cpu_by_program().into_values().sum::<Duration>();
     harness::wait::within(Duration::from_secs(300), "every program is idle", async || {
         let before = total();
-        tokio::time::sleep(PERIOD).await;
+        harness::pace::measuring_window(PERIOD).await;
         total() < before + PERIOD / 5
     })
     .await;

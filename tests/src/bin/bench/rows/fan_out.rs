@@ -5,7 +5,7 @@ use harness::prelude::*;
 use crate::baseline::Baseline;
 use crate::client::{Side, interleave};
 use crate::demand::PLAIN;
-use crate::fake_api::FedGateway;
+use crate::fed_gateway::FedGateway;
 use crate::fleet::Fleet;
 use crate::options::Options;
 use crate::report::{Table, Target, time};

@@ -7,7 +7,7 @@ use harness::prelude::*;
 use crate::baseline::Baseline;
 use crate::client::{Call, Side, interleave};
 use crate::demand::{BY_RATIO, Demand, PLAIN};
-use crate::fake_api::FedGateway;
+use crate::fed_gateway::FedGateway;
 use crate::fleet::Fleet;
 use crate::options::{CONTROL_PLANE, Options};
 use crate::peers::{self, ALIYUN, HAMI, Peer};

@@ -7,7 +7,7 @@ use harness::process::Process;
 
 use crate::client::{Connection, post};
 use crate::demand::{BY_BYTES, PLAIN};
-use crate::fake_api::FedGateway;
+use crate::fed_gateway::FedGateway;
 use crate::fleet::{Fill, Fleet};
 use crate::options::{CONTROL_PLANE, Options};
 use crate::report::{self, Table, Target, time};
@@ -62,7 +62,7 @@ async fn on_the_fake_server(fleet: Fleet) -> Vec<String> {
     let gateway = FedGateway::start(fleet, json!({})).await;
     let start = ["fake".into(), time(gateway.start_up), megabytes(&gateway.process)];
     until_quiet().await;
-    gateway.expire_watches();
+    gateway.store.expire_watches();
     cells(fleet, start, peak_after_relist(&gateway.process, gateway.address, fleet).await, 200.0)
 }
 

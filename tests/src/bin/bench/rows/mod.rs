@@ -1,5 +1,6 @@
 //! One module for each row of the report.
 
+pub mod backlog;
 pub mod fan_out;
 pub mod filter;
 pub mod kube_scheduler;

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::baseline::Baseline;
 use crate::client::{Call, Connection};
 use crate::demand::PLAIN;
-use crate::fake_api::FedGateway;
+use crate::fed_gateway::FedGateway;
 use crate::fleet::Fleet;
 use crate::options::Options;
 use crate::report::{Table, Target, time};

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::client::{Call, Side, interleave};
 use crate::demand::{Demand, JOINT, PLAIN, RESERVED};
-use crate::fake_api::FedGateway;
+use crate::fed_gateway::FedGateway;
 use crate::fleet::Fleet;
 use crate::options::Options;
 use crate::report::{Table, Target, time};
