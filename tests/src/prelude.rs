@@ -11,12 +11,13 @@ pub use crate::gateway::{Gateway, hosted_and};
 pub use crate::mentions::assert_mentions;
 pub use crate::mock::Behaviour;
 pub use crate::objects::*;
+pub use crate::pace;
 pub use crate::pods::{allocation, binding, minors, node_of, pod_path};
-pub use crate::wait::{eventually, throughout, within};
+pub use crate::wait::{eventually, holds_until, throughout, within};
 
 /// Resources for mock extenders to manage.
 pub const FPGA: &str = "example.com/fpga";
 pub const MLU: &str = "example.com/mlu";
 
-/// How long a test watches for something that must not happen: a few of Volcano's one-second sessions.
+/// How long a fault lasts, or a test watches for what a timer must not do: a few of the gateway's one-second retries.
 pub const A_WHILE: Duration = Duration::from_secs(4);

@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use crate::api::{Api, Watch};
+use crate::pace;
 use crate::server::{Server, json_response};
 
 #[derive(Default)]
@@ -105,7 +106,7 @@ async fn forward(api: Api, mut faults: watch::Receiver<Faults>, request: Request
     let content = format!("{path} {}", String::from_utf8_lossy(&body));
     let passes = |faults: &Faults| faults.stalled.as_ref().is_none_or(|text| !content.contains(text));
     let (latency, epoch) = faults.wait_for(passes).await.map(|faults| (faults.latency, faults.epoch)).ok()?;
-    tokio::time::sleep(latency).await;
+    pace::latency(latency).await;
 
     let mut upstream = api.request(head.method, &path).body(body);
     for (header, value) in head.headers.iter().filter(|(header, _)| [ACCEPT, CONTENT_TYPE].contains(header)) {

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::api::http_client;
 use crate::gateway::Addresses;
+use crate::pace;
 use crate::server::Server;
 
 const PROBE_PERIOD: Duration = Duration::from_millis(250);
@@ -45,7 +46,7 @@ impl Service {
                     ready.retain(|other| *other != replica);
                     ready.extend(probe.is_ok_and(|answer| answer.status() == 200).then_some(replica));
                 }
-                tokio::time::sleep(PROBE_PERIOD).await;
+                pace::between_rounds(PROBE_PERIOD).await;
             }
         });
     }

@@ -50,7 +50,17 @@ pub async fn within<O: Outcome>(limit: Duration, what: &str, mut probe: impl Asy
     }
 }
 
-/// Checks that `probe` stays true for `period`.
+/// Checks that `probe` stays true until `is_over`, and once more then.
+pub async fn holds_until(is_over: impl Fn() -> bool, what: &str, mut probe: impl AsyncFnMut() -> bool) {
+    eventually(&format!("it has been true for long enough that {what}"), async || {
+        let is_over = is_over();
+        assert!(probe().await, "it was no longer true that {what}");
+        is_over
+    })
+    .await;
+}
+
+/// Checks that `probe` stays true for `period`. It is for faults that a timer would set off, which nothing announces.
 pub async fn throughout(period: Duration, what: &str, mut probe: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
     while start.elapsed() < period {

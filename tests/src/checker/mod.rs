@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::api::{ALL_PODS, Api, ApiResult, DEVICES, PODS, items, name, text};
 use crate::objects::pod;
+use crate::pace;
 use crate::pods::{node_of, pod_path};
 use crate::wait::eventually;
 
@@ -90,7 +91,7 @@ impl Follower {
                 Ok(next) => snapshot = next,
                 Err(error) => {
                     assert_ne!(error.code, GONE, "the checker cannot read the store's history: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    pace::between_rounds(Duration::from_millis(100)).await;
                 }
             }
         }

@@ -228,7 +228,7 @@ async fn a_batched_verdict_does_not_outlive_volcanos_session() {
     let rig = Rig::start(patient([remote.kube(&[FPGA], "filter")]), fpga_cluster()).await;
     rig.predicate(&fpga_pod(), "node-0", &[]).await.refused(UNSCHEDULABLE);
     remote.set("filter", Reply::Accept);
-    // Volcano's default period between sessions.
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    // Volcano's default period between sessions. The silence is the input: any call would prolong the session.
+    pace::between_rounds(Duration::from_secs(1)).await;
     assert_eq!(rig.predicate(&fpga_pod(), "node-0", &[]).await, Answer::Yes);
 }

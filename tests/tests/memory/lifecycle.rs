@@ -90,7 +90,7 @@ async fn reloads_under_load_lose_no_request_and_never_mix_two_configs() {
             assert_eq!(rig.filter(&job, &TWO).await.passed, TWO);
             latest.set(rig.volcano_scores(&job, &TWO).await[0]);
             assert!([2.0, 20.0, 200.0, 2000.0].contains(&latest.get()), "{latest:?}");
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            pace::between_rounds(Duration::from_millis(5)).await;
         }
     };
     let reloads = async {

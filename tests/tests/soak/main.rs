@@ -110,7 +110,7 @@ async fn inject(fault: Fault, plane: &mut ControlPlane, replicas: &mut Replicas,
         Fault::PauseLeader => {
             replicas.gateways[leader].process.pause();
             eventually("the standby leads", async || replicas.leader().await != leader).await;
-            tokio::time::sleep(A_WHILE).await;
+            pace::fault_lasts(A_WHILE).await;
             replicas.gateways[leader].process.resume();
         }
         Fault::DeleteLease => plane.api.delete(LEASE).await,
@@ -125,7 +125,7 @@ async fn inject(fault: Fault, plane: &mut ControlPlane, replicas: &mut Replicas,
         Fault::FreezeOpenConnections => {
             replicas.links.iter().for_each(Link::freeze);
             replicas.links.iter().for_each(Link::thaw);
-            tokio::time::sleep(A_WHILE * 2).await;
+            pace::fault_lasts(A_WHILE * 2).await;
         }
         Fault::FreezeLeader => {
             replicas.links[leader].freeze();
@@ -144,7 +144,7 @@ async fn inject(fault: Fault, plane: &mut ControlPlane, replicas: &mut Replicas,
                 let create = async || plane.api.try_create(pod("caught").gib(1).asks(FPGA, 1)).await;
                 eventually("a pod for the remote is created", create).await;
                 eventually("a call hangs", async || remote.calls(verb).len() > calls).await;
-                tokio::time::sleep(A_WHILE).await;
+                pace::fault_lasts(A_WHILE).await;
                 remote.set(verb, Behaviour::Accept);
                 plane.api.delete(&pod_path("caught")).await;
             }

@@ -18,7 +18,7 @@ pub async fn run(api: Api, gateway: Caller) {
             // A failed Binding is retried by a later session.
             join_all(placements.iter().map(|(pod, node)| api.try_bind(pod, node))).await;
         }
-        tokio::time::sleep(Duration::from_millis(300)).await;
+        pace::between_rounds(Duration::from_millis(300)).await;
     }
 }
 

@@ -9,6 +9,7 @@ use harness::prelude::*;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
+use tokio::sync::watch;
 
 /// Enough for a fault and a queue, but less than the five minutes after which kube-scheduler retries unprompted.
 pub const PATIENCE: Duration = Duration::from_secs(240);
@@ -40,14 +41,14 @@ struct Job {
 pub struct Workload {
     api: Api,
     random: RefCell<StdRng>,
-    bound: RefCell<HashSet<String>>,
+    bound: watch::Sender<HashSet<String>>,
     lifetimes: Cell<usize>,
 }
 
 impl Workload {
     pub fn new(api: &Api) -> Self {
         let random = RefCell::new(StdRng::seed_from_u64(1));
-        Self { api: api.clone(), random, bound: RefCell::default(), lifetimes: Cell::new(0) }
+        Self { api: api.clone(), random, bound: watch::Sender::default(), lifetimes: Cell::new(0) }
     }
 
     /// How many pods have been created, bound and deleted.
@@ -91,7 +92,7 @@ impl Workload {
         if !job.cancelled {
             self.until_bound(&members).await;
         }
-        tokio::time::sleep(job.runs_for).await;
+        pace::pod_runs_for(job.runs_for).await;
         for path in members.iter().map(|member| pod_path(member)) {
             if let Some(phase) = job.last_phase {
                 let (path, status) = (format!("{path}/status"), json!({"status": {"phase": phase}}));
@@ -107,12 +108,12 @@ impl Workload {
     }
 
     async fn until_bound(&self, members: &[String]) {
-        let start = Instant::now();
-        while let Some(waiting) = members.iter().find(|member| !self.bound.borrow().contains(*member)) {
-            if start.elapsed() > PATIENCE {
-                panic!("never bound: {}\n{:#?}", self.api.pod(waiting).await, self.api.events(waiting).await);
+        let mut bound = self.bound.subscribe();
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        for member in members {
+            if tokio::time::timeout_at(deadline, bound.wait_for(|bound| bound.contains(member))).await.is_err() {
+                panic!("never bound: {}\n{:#?}", self.api.pod(member).await, self.api.events(member).await);
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 
@@ -120,9 +121,9 @@ impl Workload {
     async fn track_bound_pods(&self) {
         loop {
             if let Ok(list) = self.api.try_get(&format!("{PODS}?fieldSelector=spec.nodeName!=")).await {
-                self.bound.replace(items(&list["items"]).iter().map(|pod| name(pod).to_owned()).collect());
+                self.bound.send_replace(items(&list["items"]).iter().map(|pod| name(pod).to_owned()).collect());
             }
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            pace::between_rounds(Duration::from_millis(250)).await;
         }
     }
 }

@@ -57,7 +57,7 @@ async fn answer(request: Request<Incoming>) -> anyhow::Result<Response<Full<Byte
             let body = body.collect().await?.to_bytes();
             let mut passed: Names = serde_json::from_slice(&body)?;
             passed.names.retain(|name| *name != node);
-            tokio::time::sleep(Duration::from_millis(millis.parse()?)).await;
+            harness::pace::latency(Duration::from_millis(millis.parse()?)).await;
             serde_json::to_vec(&passed)?
         }
         ["drain", verb] => {

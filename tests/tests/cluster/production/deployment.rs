@@ -64,6 +64,6 @@ async fn keep_endpoints(api: Api, address: &'static str, port: u16, replica: Cal
                 api.create(slice).await;
             }
         }
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        pace::between_rounds(Duration::from_millis(200)).await;
     }
 }

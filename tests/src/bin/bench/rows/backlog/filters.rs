@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use harness::pace::think_blocking;
+use harness::pace::between_rounds_blocking;
 use harness::prelude::*;
 
 use super::stuck::KubePod;
@@ -32,7 +32,7 @@ pub fn sample(gateway: SocketAddr, fleet: Fleet, period: Duration) -> Vec<Durati
     let (mut connection, mut calls) = (Connection::open(gateway), PLAIN.map(|demand| filter(demand, fleet)));
     let (end, mut times) = (Instant::now() + period, Vec::new());
     while Instant::now() < end {
-        think_blocking(LONGEST_GAP.mul_f64(rand::random()));
+        between_rounds_blocking(LONGEST_GAP.mul_f64(rand::random()));
         times.push(calls[times.len() % PLAIN.len()].time(&mut connection));
     }
     times
