@@ -14,6 +14,9 @@ use crate::yaml::from_yaml;
 /// Far above what any test needs, so that client-side throttling never shapes a result.
 const QPS: u32 = 5000;
 
+/// Enough for Volcano to see a new job, enqueue it, try it, and act on the outcome.
+pub const A_FEW_SESSIONS: usize = 4;
+
 /// Starts kube-scheduler with `config`, a KubeSchedulerConfiguration, to which the connection settings are added.
 pub fn start_kube_scheduler(plane: &ControlPlane, mut config: Value) -> Process {
     let connection = json!({"kubeconfig": plane.kubeconfig(User::Scheduler), "qps": QPS, "burst": QPS});
@@ -66,10 +69,23 @@ impl Volcano {
         command.arg("--kubeconfig").arg(&kubeconfig).arg("--scheduler-conf").arg(file);
         command.args([format!("--kube-api-qps={QPS}"), format!("--kube-api-burst={QPS}")]);
         command.args(["--leader-elect=false", "--listen-address=127.0.0.1:0", "--healthz-address=127.0.0.1:0"]);
+        // It then logs the end of each session.
+        command.arg("--vmodule=scheduler=4");
         // Some plugins build a client of their own from the environment, and 1.15 opens a socket in /tmp.
         command.env("KUBECONFIG", kubeconfig).env("DEBUG_SOCKET_DIR", plane.path("volcano-sockets"));
         plane.spawn("volcano", &mut command)
     }
+}
+
+/// How many sessions a running Volcano has finished.
+fn sessions(volcano: &Process) -> usize {
+    volcano.log().matches("End scheduling").count()
+}
+
+/// Becomes true once Volcano has run `count` whole sessions, all begun after this call.
+pub fn after_sessions(volcano: &Process, count: usize) -> impl Fn() -> bool {
+    let under_way = sessions(volcano) + 1;
+    move || sessions(volcano) >= under_way + count
 }
 
 /// Installs the CRDs of the checkout in `VOLCANO_SOURCE`, and starts `VOLCANO_CONTROLLERS_BIN`.

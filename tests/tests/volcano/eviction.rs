@@ -4,7 +4,9 @@
 use harness::cluster::volcano_settings;
 use harness::control_plane::ControlPlane;
 use harness::prelude::*;
-use harness::schedulers::{Volcano, install_real_volcano, shipped_volcano_settings};
+use harness::process::Process;
+use harness::schedulers::{A_FEW_SESSIONS, Volcano, after_sessions, install_real_volcano, shipped_volcano_settings};
+use harness::wait::DEADLINE;
 use harness::yaml::from_yaml;
 
 const QUEUES: &str = "/apis/scheduling.volcano.sh/v1beta1/queues";
@@ -95,9 +97,9 @@ async fn evictions_match_the_shipped_config(volcano: Volcano) {
     // That build looks for victims only on nodes that pass the predicate as they are.
     for (side, mut settings, shape) in sides.into_iter().take(if volcano == Volcano::Pr2683 { 2 } else { 3 }) {
         settings["actions"] = "enqueue, allocate, preempt, reclaim, backfill".into();
-        let _scheduler = volcano.start(&cluster.plane, &settings.to_string());
+        let scheduler = volcano.start(&cluster.plane, &settings.to_string());
         for case in &CASES {
-            let evicted = case.play(&cluster, shape).await;
+            let evicted = case.play(&cluster, &scheduler, shape).await;
             let is_right =
                 evicted.len() == case.victim.len().min(1) && evicted.iter().all(|job| case.victim.contains(&&**job));
             wrong.extend((!is_right).then(|| format!("{side}: {}: evicted {evicted:?}", case.what)));
@@ -109,7 +111,7 @@ async fn evictions_match_the_shipped_config(volcano: Volcano) {
 
 impl Case {
     /// The job of each evicted pod.
-    async fn play(&self, cluster: &Cluster, shape: Shape) -> Vec<String> {
+    async fn play(&self, cluster: &Cluster, scheduler: &Process, shape: Shape) -> Vec<String> {
         let api = &cluster.api;
         let submit = async |(name, pods, min_member, class): Job, queue: &str| {
             let mut objects = gang(name, pods, |pod| if name == "tiny" { pod } else { shape(pod) }.priority(class));
@@ -135,10 +137,9 @@ impl Case {
             let pods = api.list(PODS).await.into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
             Vec::from_iter(pods.map(|pod| name(&pod).rsplit_once('-').unwrap().0.to_owned()))
         };
-        let start = Instant::now();
-        eventually("Volcano has had its say", async || {
-            start.elapsed() > A_WHILE * 8
-                || start.elapsed() > A_WHILE && (self.victim.is_empty() || !evicted().await.is_empty())
+        let [has_looked, has_given_up] = [1, 8].map(|times| after_sessions(scheduler, times * A_FEW_SESSIONS));
+        within(DEADLINE * 2, "Volcano has had its say", async || {
+            has_given_up() || has_looked() && (self.victim.is_empty() || !evicted().await.is_empty())
         })
         .await;
         let evicted = evicted().await;

@@ -4,7 +4,7 @@ use harness::cluster::volcano_settings;
 use harness::mock::REFUSAL;
 use harness::prelude::*;
 use harness::process::Process;
-use harness::schedulers::Volcano;
+use harness::schedulers::{A_FEW_SESSIONS, Volcano, after_sessions};
 
 use crate::preemption::Scheduler;
 
@@ -31,7 +31,7 @@ pub async fn a_gang_that_fits_by_totals_but_not_by_cards_binds_no_member(volcano
     eventually("Volcano reports the gateway's reason", async || api.get(PODS).await.to_string().contains("gpu-share"))
         .await;
     let none_bound = async || api.list(PODS).await.iter().all(|pod| node_of(pod).is_none());
-    throughout(A_WHILE, "no member is bound", none_bound).await;
+    holds_until(after_sessions(&scheduler, A_FEW_SESSIONS), "no member is bound", none_bound).await;
 
     // The trials of every session so far must have left both cards free.
     api.create_all(gang("whole", 2, |pod| pod.gib(16))).await;
@@ -84,7 +84,10 @@ pub async fn an_outage_stops_only_device_pods_and_leaks_no_token(volcano: Volcan
 
     api.create_all(gang("cpu", 1, |pod| pod)).await;
     api.bound("cpu-0").await;
-    throughout(A_WHILE, "the GPU pod waits", async || api.is_pending("gpu-0").await).await;
+    holds_until(after_sessions(&scheduler, A_FEW_SESSIONS), "the GPU pod waits", async || {
+        api.is_pending("gpu-0").await
+    })
+    .await;
     let during = api.get(PODS).await;
     gateway.restart().await;
     api.bound("gpu-0").await;

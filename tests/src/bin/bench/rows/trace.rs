@@ -4,7 +4,9 @@ use std::path::Path;
 
 use harness::api::Api;
 use harness::prelude::*;
-use harness::schedulers::Volcano;
+use harness::process::Process;
+use harness::schedulers::{Volcano, after_sessions};
+use harness::wait::DEADLINE;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -19,8 +21,8 @@ const SEED: u64 = 1;
 const CARD_GIB: u64 = 25;
 /// What the pods ask for, in percent of the cluster's GPUs.
 const LOAD: u64 = 102;
-/// Volcano starts a session every second, so this long with no bind means that nothing more fits.
-const SETTLED: Duration = Duration::from_secs(10);
+/// So many sessions with no bind mean that nothing more fits.
+const SETTLED_SESSIONS: usize = 10;
 
 /// The columns of an openb node list.
 #[derive(Clone, Deserialize, Serialize)]
@@ -67,7 +69,7 @@ pub async fn run(options: &Options) {
     let predicted = simulated["configs"][0]["unallocatedAtEnd"].as_f64().expect("simulate's unallocated GPUs");
 
     let gateway = cluster.gateway(json!({})).await;
-    let _volcano = cluster.volcano(Volcano::Newest, &gateway).await;
+    let volcano = cluster.volcano(Volcano::Newest, &gateway).await;
     for pod in &pods {
         for object in gang(&pod.name, 1, |bare| pod.ask(bare)) {
             cluster.api.create(object).await;
@@ -75,7 +77,7 @@ pub async fn run(options: &Options) {
         // The next pod arrives only once the gateway has dealt with this one.
         cluster.api.ungated(&format!("{}-0", pod.name)).await;
     }
-    let bound = bound_once_settled(&cluster.api).await;
+    let bound = bound_once_settled(&cluster.api, &volcano).await;
     cluster.checker.assert_clean().await;
 
     let allocated: u64 =
@@ -90,7 +92,7 @@ pub async fn run(options: &Options) {
 }
 
 /// The names of the bound pods.
-async fn bound_once_settled(api: &Api) -> Vec<String> {
+async fn bound_once_settled(api: &Api, volcano: &Process) -> Vec<String> {
     let mut bound = Vec::new();
     loop {
         let now = api.list(&format!("{PODS}?fieldSelector=spec.nodeName!=")).await;
@@ -101,7 +103,8 @@ async fn bound_once_settled(api: &Api) -> Vec<String> {
         if bound.is_empty() {
             api.bound("pod-0-0").await;
         }
-        tokio::time::sleep(SETTLED).await;
+        let has_tried = after_sessions(volcano, SETTLED_SESSIONS);
+        within(DEADLINE * 5, "Volcano has tried again", async || has_tried()).await;
     }
 }
 
