@@ -44,11 +44,16 @@ async fn a_paused_leader_cannot_overcommit_when_it_resumes() {
     cluster.checker.assert_clean().await;
 }
 
-/// The time from `end_leader` until a pod has been bound through each door under the new leader.
-async fn handover(end_leader: fn(&mut Process)) -> Duration {
+/// What a new leader logs when it waits out a hold on the Lease, or the life of its predecessor's writes.
+const DELAYS: [&str; 4] =
+    ["waiting for any hold", "could not be fenced", "could not fence", "could not list what to fence"];
+
+/// Ends the leader, and binds a pod through each door under the next one.
+/// Returns the new leader's log, and its Lease.
+async fn handover(settings: Value, signal: &str, end_leader: fn(&mut Process)) -> (String, Value) {
     let cluster = Cluster::start(machines(1, 3)).await;
     let api = &cluster.api;
-    let mut replicas = Replicas::start(&cluster, json!({}), false).await;
+    let mut replicas = Replicas::start(&cluster, settings, false).await;
     let pods = api.create_all(["before", "by-verb", "by-gate"].map(|name| pod(name).gib(16))).await;
     let (caller, leader) = (replicas.caller(), replicas.leader().await);
     caller.place(&pods[0], "node-0").await;
@@ -58,23 +63,24 @@ async fn handover(end_leader: fn(&mut Process)) -> Duration {
     eventually("the standby leads", async || replicas.leader().await != leader).await;
     eventually("the bind verb works", async || caller.bind(&pods[1], "node-0").await).await;
     eventually("the gate works", async || api.bind("by-gate", "node-0").await).await;
-    let elapsed = start.elapsed();
+    println!("binding resumed {:.2?} after {signal}", start.elapsed());
     cluster.checker.assert_clean().await;
-    elapsed
+    (replicas.gateways[1 - leader].process.log(), api.get(LEASE).await)
 }
 
 #[tokio::test]
 #[ignore = "needs KUBEBUILDER_ASSETS"]
-async fn binding_resumes_within_two_seconds_of_a_graceful_handover() {
-    let elapsed = handover(Process::terminate).await;
-    println!("binding resumed {elapsed:.2?} after SIGTERM");
-    assert!(elapsed < Duration::from_secs(2), "{elapsed:?}");
+async fn binding_resumes_after_a_graceful_handover_with_no_wait_for_the_lease() {
+    // Far longer than the test waits for anything.
+    let settings = json!({"leaderElection": {"leaseDuration": "5m"}});
+    let (log, _) = handover(settings, "SIGTERM", Process::terminate).await;
+    assert!(!DELAYS.iter().any(|delay| log.contains(delay)), "{log}");
 }
 
 #[tokio::test]
 #[ignore = "needs KUBEBUILDER_ASSETS"]
-async fn binding_resumes_within_twenty_seconds_of_a_crash() {
-    let elapsed = handover(Process::kill).await;
-    println!("binding resumed {elapsed:.2?} after SIGKILL");
-    assert!(elapsed < Duration::from_secs(20), "{elapsed:?}");
+async fn binding_resumes_after_a_crash_with_no_wait_but_for_the_lease() {
+    let (log, lease) = handover(json!({}), "SIGKILL", Process::kill).await;
+    assert!(!DELAYS.iter().any(|delay| log.contains(delay)), "{log}");
+    assert_eq!((&lease["spec"]["leaseDurationSeconds"], &lease["spec"]["leaseTransitions"]), (&json!(10), &json!(1)));
 }

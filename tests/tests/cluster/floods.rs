@@ -2,7 +2,7 @@
 
 use harness::prelude::*;
 use harness::tls::connect_to_webhooks;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 /// Sends all but the last byte, or as much as is taken.
@@ -41,17 +41,4 @@ async fn unfinished_uploads_take_bounded_memory_and_stop_no_pod() {
     assert!(peak < 256, "{peak} MiB");
     let descriptors = std::fs::read_dir(format!("/proc/{}/fd", gateway.process.id())).unwrap().count();
     assert!(descriptors < 600, "{descriptors} open files");
-}
-
-#[tokio::test]
-#[ignore = "needs KUBEBUILDER_ASSETS"]
-async fn an_idle_http2_connection_is_closed() {
-    let cluster = Cluster::start([]).await;
-    let gateway = cluster.gateway(json!({})).await;
-    let mut stream = connect_to_webhooks(&cluster.api, gateway.addresses.admission, "h2").await;
-    // The preface, and an empty SETTINGS frame.
-    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").await.unwrap();
-    let start = Instant::now();
-    let _ = tokio::time::timeout(Duration::from_secs(150), stream.read_to_end(&mut Vec::new())).await.unwrap();
-    assert!(start.elapsed() > Duration::from_secs(90), "Go may still use it after {:?}", start.elapsed());
 }

@@ -70,9 +70,9 @@ async fn on_a_full_cluster_reads_make_no_api_call_and_outrun_a_hanging_remote() 
     api.create_all((0..475).map(|index| running(index).annotated(ALLOCATED, &cards))).await;
     let remote = cluster.mock().await;
     remote.set("predicate", Behaviour::Hang);
-    let settings = hosted_and([remote.volcano_entry(FPGA, json!({"httpTimeout": "30s"}))]);
+    let settings = hosted_and([remote.volcano_entry(FPGA, json!({"httpTimeout": "1h"}))]);
     let (gateway, proxy) = cluster.proxied_gateway(settings).await;
-    let (share, hung) = (api.create(pod("share").gib(8)).await, api.create(pod("hung").gib(8).asks(FPGA, 1)).await);
+    let share = api.create(pod("share").gib(8)).await;
     let names: Vec<_> = (0..500).map(|index| format!("node-{index}")).collect();
     let caller = &gateway.caller;
 
@@ -91,9 +91,10 @@ async fn on_a_full_cluster_reads_make_no_api_call_and_outrun_a_hanging_remote() 
     let calls: Vec<_> = proxy.requests().split_off(before).into_iter().filter(|call| !is_upkeep(call)).collect();
     assert_eq!(calls, [""; 0]);
 
-    let start = Instant::now();
-    assert_mentions(caller.predicate(&hung, "node-499", &[]).await.unwrap_err(), &[&remote.url()]);
-    assert!(start.elapsed() < Duration::from_secs(1), "Volcano would have given up: {:?}", start.elapsed());
+    let hung = api.create(pod("hung").gib(8).asks(FPGA, 1)).await;
+    // The remote never answers and has an hour to do so, so only `volcano.answerWithin` can end this call.
+    assert_mentions(caller.predicate(&hung, "node-499", &[]).await.unwrap_err(), &[&remote.url(), "timed out"]);
+    eventually("the remote has the call", async || remote.pods("predicate") == ["hung"]).await;
     cluster.checker.assert_clean().await;
 }
 
