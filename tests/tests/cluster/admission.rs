@@ -88,7 +88,8 @@ async fn an_edit_that_gets_past_the_policy_frees_nothing() {
     let shrunk = json!({"gpu": [{"minor": 0, "resources": {MEMORY: "1Gi", RATIO: "6"}}]}).to_string();
     let exempt = cluster.plane.api_as(User::Gateway);
     exempt.patch(&pod_path("running"), &annotating(ALLOCATED, Some(&shrunk))).await;
-    throughout(A_WHILE, "the card stays full", async || gateway.caller.fits(&next, "node-0").await.is_err()).await;
+    cluster.pod_changes_seen().await;
+    gateway.caller.fits(&next, "node-0").await.unwrap_err();
 }
 
 #[tokio::test]

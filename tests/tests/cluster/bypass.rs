@@ -1,5 +1,9 @@
 //! No device pod is bound without its allocation, whoever changes or schedules it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use base64::prelude::*;
 use harness::prelude::*;
 use harness::schedulers::start_kube_scheduler;
@@ -15,7 +19,10 @@ fn default_callers() -> Value {
 
 /// Another webhook, called after the gateway's, that applies `patch` to the pods labelled `later`.
 async fn later_webhook(cluster: &Cluster, patch: Value) -> [Server; 2] {
+    let was_called = Arc::new(AtomicBool::new(false));
+    let calls = was_called.clone();
     let plain = Server::http(move |request| {
+        calls.store(true, Relaxed);
         let review: Value = serde_json::from_slice(request.body()).unwrap();
         let patch = BASE64_STANDARD.encode(patch.to_string());
         let response =
@@ -39,8 +46,24 @@ async fn later_webhook(cluster: &Cluster, patch: Value) -> [Server; 2] {
     let mut configuration = json!({"metadata": {"name": "later"}, "webhooks": [webhook]});
     merge(&mut configuration, kind);
     cluster.api.create(configuration).await;
-    tokio::time::sleep(A_WHILE / 2).await;
+    let trial = pod("trial").labelled("later", "yes").into();
+    eventually("the API server calls the later webhook", async || {
+        // Whether such a pod is admitted is for each test to say.
+        cluster.api.try_post(&format!("{PODS}?dryRun=All"), &trial).await.ok();
+        was_called.load(Relaxed)
+    })
+    .await;
     [plain, secure]
+}
+
+/// Waits until the API server sends the gate this pod's Binding, though it has no annotations to show for it.
+async fn reaches_the_gate(cluster: &Cluster, name: &str) {
+    let (path, bare) = (format!("{}/binding?dryRun=All", pod_path(name)), binding(&pod(name).into(), ""));
+    eventually(&format!("the gate knows {name} by name"), async || {
+        let refusal = cluster.api.try_post(&path, &bare).await.unwrap_err();
+        if refusal.message.contains("the Binding names no node") { Ok(()) } else { Err(refusal) }
+    })
+    .await;
 }
 
 async fn gateway_for_volcano(cluster: &Cluster) -> Gateway {
@@ -135,7 +158,9 @@ async fn a_pod_that_waits_for_a_new_node_does_not_skip_the_gate() {
     api.bound("fills-the-vendors-node").await;
     api.create_all([pooled("shared", "ours"), pooled("plain", "theirs"), pod("queued").asks(NVIDIA, 1)]).await;
     api.event_with("shared", "FailedScheduling").await;
-    tokio::time::sleep(A_WHILE).await;
+    for name in ["shared", "plain", "queued"] {
+        reaches_the_gate(&cluster, name).await;
+    }
 
     let in_pool = |machine: Machine, pool| machine.with(json!({"metadata": {"labels": {"pool": pool}}})).objects();
     for object in in_pool(machine("node-0", 2), "ours") {

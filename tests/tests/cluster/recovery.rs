@@ -56,7 +56,8 @@ async fn a_terminating_pod_keeps_its_card_and_a_namesake_inherits_nothing() {
     let next = api.create(pod("next").gib(16)).await;
 
     api.request(http::Method::DELETE, &pod_path("worker")).send().await.unwrap().error_for_status().unwrap();
-    throughout(A_WHILE, "the card is held", async || gateway.caller.bind(&next, "node-0").await.is_err()).await;
+    cluster.pod_changes_seen().await;
+    gateway.caller.bind(&next, "node-0").await.unwrap_err();
     api.delete(&pod_path("worker")).await;
     api.create(pod("worker").gib(16)).await;
     gateway.caller.bind(&first, "node-0").await.unwrap_err();
@@ -80,10 +81,15 @@ async fn nothing_is_answered_before_the_ledger_is_rebuilt() {
 
     let caller = gateway.caller.clone();
     eventually("the gateway listens", async || caller.get("/healthz").await).await;
-    throughout(A_WHILE, "the gateway refuses", async || {
-        let (ready, fits) = (caller.get("/readyz").await, caller.fits(&next, "node-0").await);
-        ready.is_err() && fits.is_err() && caller.bind(&next, "node-0").await.is_err()
-    })
+    let node_watches = || proxy.requests().iter().filter(|call| call.contains("/nodes?watch=true")).count();
+    holds_until(
+        || node_watches() >= 3,
+        "the gateway refuses",
+        async || {
+            let (ready, fits) = (caller.get("/readyz").await, caller.fits(&next, "node-0").await);
+            ready.is_err() && fits.is_err() && caller.bind(&next, "node-0").await.is_err()
+        },
+    )
     .await;
     proxy.release();
     gateway.ready().await;
@@ -106,8 +112,11 @@ async fn the_ledger_survives_restarts_of_the_api_server_and_the_gateway() {
 
     let running = gateway.caller.clone();
     let ledger = async || serde_json::from_str::<Value>(&running.get("/api/nodes").await.unwrap()).unwrap();
-    tokio::time::sleep(A_WHILE).await;
-    let before = ledger().await;
+    let before = eventually("the gateway has seen the last Binding", async || {
+        let ledger = ledger().await;
+        if items(&ledger[0]["pods"]).iter().all(|claim| claim["stage"] == "bound") { Ok(ledger) } else { Err(ledger) }
+    })
+    .await;
     assert_mentions(&before, &["kept", "late"]);
     gateway.restart().await;
     assert_eq!(ledger().await, before);

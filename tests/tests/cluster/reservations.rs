@@ -63,7 +63,10 @@ async fn a_reservation_of_another_scheduler_is_left_alone() {
     api.create(reservation("ours", template)).await;
 
     in_phase(&cluster, "ours", "Available").await;
-    throughout(A_WHILE, "it is unchanged", async || api.get(&format!("{RESERVATIONS}/foreign")).await == created).await;
+    // A write that went out together with that one's has landed by the time that a later one is placed.
+    api.create(reservation("later", pod("template").gib(16))).await;
+    in_phase(&cluster, "later", "Available").await;
+    assert_eq!(api.get(&format!("{RESERVATIONS}/foreign")).await, created);
 }
 
 #[tokio::test]

@@ -7,23 +7,27 @@ use harness::prelude::*;
 #[ignore = "needs KUBEBUILDER_ASSETS"]
 async fn a_failed_card_under_a_running_pod_strands_no_healthy_one() {
     let cluster = Cluster::start([]).await;
-    let (api, machine) = (&cluster.api, machine("node-0", 2));
-    api.create_all([machine.bare_node(), machine.device()]).await;
+    let (api, host) = (&cluster.api, machine("node-0", 2));
+    api.create_all([host.bare_node(), host.device()]).await;
     let gateway = cluster.gateway(json!({})).await;
     let _scheduler = cluster.kube_scheduler(&gateway).await;
     api.create(pod("running").asks(GPU, 100)).await;
     let failed = minors(&api.bound("running").await, "gpu")[0];
 
-    let mut device = machine.device();
+    let mut device = host.device();
     device["spec"]["devices"][failed as usize]["health"] = false.into();
     api.patch(&format!("{DEVICES}/node-0"), &device).await;
-    tokio::time::sleep(A_WHILE / 2).await;
+    // Devices are watched in order, so once this one's totals are published the failure has been weighed.
+    let sentinel = machine("sentinel", 0).nics(1, 0);
+    api.create_all([sentinel.bare_node(), sentinel.device()]).await;
+    let total = async |node, name| api.get(&format!("{NODES}/{node}")).await["status"]["allocatable"][name].take();
+    eventually("a later Device is published", async || total("sentinel", RDMA).await == "100").await;
     api.create(pod("next").asks(GPU, 100)).await;
     assert_eq!(minors(&api.bound("next").await, "gpu"), [1 - failed]);
+    assert_eq!(total("node-0", CORE).await, "200", "the failed card counts while its pod runs");
 
     api.delete(&pod_path("running")).await;
-    let total = async || api.get(&format!("{NODES}/node-0")).await["status"]["allocatable"][CORE].take();
-    eventually("the failed card is withdrawn", async || total().await == "100").await;
+    eventually("the failed card is withdrawn", async || total("node-0", CORE).await == "100").await;
 }
 
 #[tokio::test]
@@ -94,11 +98,15 @@ async fn a_reservation_that_cannot_be_written_holds_nothing() {
     let allows =
         "request.name != 'no-write' && (request.name != 'no-status' || request.?subResource.orValue('') == '')";
     api.create_all(policy("refuse", "UPDATE", &["reservations", "reservations/status"], allows)).await;
-    let gateway = cluster.gateway(json!({})).await;
+    let (gateway, proxy) = cluster.proxied_gateway(json!({})).await;
     let pinned = |name, node| reservation(name, pod("template").gib(16).on(node));
     api.create_all([pinned("no-write", "node-0"), pinned("no-status", "node-1")]).await;
     gateway.logs("could not update a Reservation").await;
-    tokio::time::sleep(A_WHILE).await;
+    for refused in ["reservations/no-write", "reservations/no-status/status"] {
+        let attempts =
+            || proxy.requests().iter().filter(|call| call.starts_with("PATCH") && call.contains(refused)).count();
+        eventually("it has been refused, and retried twice", async || attempts() >= 3).await;
+    }
 
     for node in ["node-0", "node-1"] {
         let job = api.create(pod(format!("on-{node}")).gib(16)).await;

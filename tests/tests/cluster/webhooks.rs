@@ -48,7 +48,12 @@ async fn with_the_webhooks_gone_a_marked_pod_cannot_be_bound() {
     let job = api.create(pod("job").gib(8)).await;
     gateway.process.pause();
     api.delete(&mutating()).await;
-    tokio::time::sleep(A_WHILE / 2).await;
+    let (trial, binding) = (format!("{}/binding?dryRun=All", pod_path("job")), binding(&job, "node-0"));
+    let has_noticed = async || match api.try_post(&trial, &binding).await {
+        Err(refusal) if refusal.message.contains("failed calling webhook") => Err(refusal),
+        _ => Ok(()),
+    };
+    eventually("the API server no longer calls the gate", has_noticed).await;
     assert_mentions(api.try_bind(&job, "node-0").await.unwrap_err(), &["skipped"]);
 
     gateway.process.resume();
