@@ -11,6 +11,7 @@ pub const MEMORY: &str = "koordinator.sh/gpu-memory";
 pub const RATIO: &str = "koordinator.sh/gpu-memory-ratio";
 pub const SHARED: &str = "koordinator.sh/gpu.shared";
 pub const RDMA: &str = "koordinator.sh/rdma";
+pub const HOSTED_FPGA: &str = "koordinator.sh/fpga";
 pub const NVIDIA: &str = "nvidia.com/gpu";
 
 pub const ALLOCATED: &str = "scheduling.koordinator.sh/device-allocated";
@@ -28,11 +29,12 @@ pub struct Machine {
     card_gib: u64,
     nics: u64,
     vfs: u64,
+    fpgas: u64,
     extra: Value,
 }
 
 pub fn machine(name: impl Into<String>, gpus: u64) -> Machine {
-    Machine { name: name.into(), gpus, card_gib: 16, nics: 0, vfs: 0, extra: json!({}) }
+    Machine { name: name.into(), gpus, card_gib: 16, nics: 0, vfs: 0, fpgas: 0, extra: json!({}) }
 }
 
 /// Machines named `node-0`, `node-1` and so on.
@@ -48,6 +50,11 @@ impl Machine {
     /// Adds NICs with `vfs` virtual functions each. NIC `n` is on switch `n`.
     pub fn nics(self, nics: u64, vfs: u64) -> Self {
         Self { nics, vfs, ..self }
+    }
+
+    /// Lists FPGAs in the Device. The Node does not advertise them until the gateway does.
+    pub fn fpgas(self, fpgas: u64) -> Self {
+        Self { fpgas, ..self }
     }
 
     /// Advertises one more resource.
@@ -94,13 +101,16 @@ impl Machine {
                 "topology": topology(minor, &bus(0)), "vfGroups": [{"vfs": vfs}],
             })
         });
-        let devices: Vec<_> = gpus.chain(nics).collect();
+        let fpgas = (0..self.fpgas).map(|minor| {
+            json!({"type": "fpga", "minor": minor, "id": format!("FPGA-{minor}"), "health": true, "resources": {HOSTED_FPGA: "100"}})
+        });
+        let devices: Vec<_> = gpus.chain(nics).chain(fpgas).collect();
         json!({"apiVersion": KOORDINATOR, "kind": "Device", "metadata": {"name": self.name}, "spec": {"devices": devices}})
     }
 
     /// The Node, and the Device unless the machine has no devices.
     pub fn objects(self) -> Vec<Value> {
-        if self.gpus + self.nics == 0 { vec![self.node()] } else { vec![self.device(), self.node()] }
+        if self.gpus + self.nics + self.fpgas == 0 { vec![self.node()] } else { vec![self.device(), self.node()] }
     }
 
     fn node_offering(&self, mut amounts: Value) -> Value {

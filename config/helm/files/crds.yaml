@@ -30,7 +30,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      type: {type: string, description: "The gateway allocates gpu and rdma."}
+                      type: {type: string, description: "The gateway allocates gpu, rdma and fpga."}
                       id: {type: string, description: "A card's UUID or a NIC's bus address."}
                       minor: {type: integer, format: int32, description: "Its number among the node's devices of this type."}
                       health: {type: boolean, default: false, description: "Only a healthy device gets new pods."}

@@ -128,7 +128,7 @@ pub struct Privileges {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping with a urlPrefix")]
 pub struct Entry {
-    /// The unique key: hosted://gpu-share, hosted://rdma, or a remote's http or https URL.
+    /// The unique key: hosted://gpu-share, hosted://rdma, hosted://fpga, or a remote's http or https URL.
     pub url_prefix: String,
     /// It is called only for pods that request one of these. Default: all that a hosted one knows; for a remote, every pod.
     pub managed_resources: Option<Vec<Resource>>,

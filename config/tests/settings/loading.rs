@@ -193,3 +193,8 @@ fn risky_settings_are_warned_about() {
     }
     assert_eq!(load(&sample("multi-extender.yaml")).warnings(), [""; 0]);
 }
+
+#[test]
+fn by_default_volcano_is_answered_before_its_own_timeout_of_a_second() {
+    assert!(load("{}").volcano.answer_within.as_millis() < 1000);
+}

@@ -142,3 +142,11 @@ fn the_policy_treats_the_user_name_as_text() {
         ["guard"; 3]
     );
 }
+
+#[test]
+fn the_policies_guard_every_annotation_that_an_agent_obeys() {
+    let policies = print::admission_policy("guard", "gateway");
+    for key in Config::default().hosting().agents.guarded_keys() {
+        assert!(policies[0]["spec"].to_string().contains(key.name), "{}", key.name);
+    }
+}

@@ -116,6 +116,10 @@ impl VfSet {
         self.word(position / 64) >> (position % 64) & 1 == 1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn len(&self) -> u32 {
         self.0.iter().map(|word| word.count_ones()).sum()
     }

@@ -24,7 +24,7 @@ fn published(device: &Value) -> Value {
 #[test]
 fn only_healthy_devices_are_published() {
     let sick = with(card(2, "16Gi"), json!({"health": false}));
-    let device = Machine::of([card(0, "16Gi"), card(1, "24Gi"), sick, nic(0, 0), json!({"type": "fpga"})]).device;
+    let device = Machine::of([card(0, "16Gi"), card(1, "24Gi"), sick, nic(0, 0), json!({"type": "npu"})]).device;
     let common = "gpu-core=200 gpu-memory=40Gi gpu-memory-ratio=200 gpu.shared=200 rdma=100";
     assert_eq!(published(&device), resources(&format!("{common} gpu=200")));
     assert_eq!(published(&labelled(device, "node.koordinator.sh/gpu-vendor", "amd")), resources(common));
@@ -95,7 +95,7 @@ fn a_recorded_allocation_is_read_or_refused_by_field() {
     let recorded = |text: &str| read_grant(&read(json!({"annotations": {DEVICE_ALLOCATED: text}})));
     let numbers = recorded(r#"{"gpu":[{"minor":3,"resources":{"kubernetes.io/gpu-memory-ratio":50}}]}"#);
     assert_eq!(numbers.unwrap().unwrap().devices[0].amounts.ratio, 50);
-    for nothing in ["", "null", "{}", r#"{"gpu":null,"fpga":[{"minor":0,"resources":{}}]}"#] {
+    for nothing in ["", "null", "{}", r#"{"gpu":null,"npu":[{"minor":0,"resources":{}}]}"#] {
         assert_eq!(recorded(nothing), Ok(None), "{nothing}");
     }
     for (text, expected) in [

@@ -128,7 +128,7 @@ pub fn grant(text: &str) -> Grant {
 /// The grant as it is after a restart.
 pub fn recorded(grant: &Grant) -> Grant {
     let metadata = Meta {
-        annotations: grant_annotations(&grant).into_iter().map(|(key, json)| (key, json.into())).collect(),
+        annotations: grant_annotations(grant).into_iter().map(|(key, json)| (key, json.into())).collect(),
         ..Meta::default()
     };
     read_grant(&metadata).unwrap().unwrap()

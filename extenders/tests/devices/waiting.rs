@@ -1,5 +1,6 @@
 //! What the ledger reports as changed, snapshots, and the waitlist.
 
+use extenders::ledger::GangNeeds;
 use extenders::{
     ledger::{Applicant, Change, Ledger, Purpose, SessionTask, Waitlist},
     model::Strategy,

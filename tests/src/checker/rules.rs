@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::request::{amount, asked, gpu_request};
 use crate::api::{annotation, items, name, text};
-use crate::objects::{ALLOCATED, CORE, HINT, MEMORY, RATIO, RDMA};
+use crate::objects::{ALLOCATED, CORE, HINT, HOSTED_FPGA, MEMORY, RATIO, RDMA};
 
 /// The capacity of one thing, and who uses how much of it.
 #[derive(Default)]
@@ -21,9 +21,13 @@ pub fn violations(node: &str, device: &Value, pods: &[&Value]) -> Vec<String> {
     let mut accounts = BTreeMap::<String, Account>::new();
     for pod in pods.iter().filter(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")) {
         let allocation = parsed(pod, ALLOCATED);
-        let shortfalls = [gpu_shortfall(pod, &allocation, !device.is_null()), rdma_shortfall(pod, &allocation)];
+        let shortfalls = [
+            gpu_shortfall(pod, &allocation, !device.is_null()),
+            percent_shortfall(pod, &allocation, "rdma", RDMA),
+            percent_shortfall(pod, &allocation, "fpga", HOSTED_FPGA),
+        ];
         found.extend(shortfalls.into_iter().flatten().map(|what| format!("{node}: {} {what}", name(pod))));
-        for kind in ["gpu", "rdma"] {
+        for kind in ["gpu", "rdma", "fpga"] {
             for entry in items(&allocation[kind]) {
                 let label = format!("{kind} {}", entry["minor"]);
                 let is_named = |unit: &&Value| unit["type"] == kind && unit["minor"] == entry["minor"];
@@ -58,7 +62,13 @@ fn charges(entry: &Value, unit: &Value) -> Vec<(String, u64, u64)> {
     let (used, capacity) = (|key| amount(&entry["resources"][key]), |key| amount(&unit["resources"][key]));
     // A ratio is a claim on bytes too, whether or not the entry says so.
     let bytes = used(MEMORY).max(used(RATIO) * capacity(MEMORY) / 100);
-    let amounts = [(CORE, used(CORE)), (RATIO, used(RATIO)), (MEMORY, bytes), (RDMA, used(RDMA))];
+    let amounts = [
+        (CORE, used(CORE)),
+        (RATIO, used(RATIO)),
+        (MEMORY, bytes),
+        (RDMA, used(RDMA)),
+        (HOSTED_FPGA, used(HOSTED_FPGA)),
+    ];
     let offered = || items(&unit["vfGroups"]).iter().flat_map(|group| items(&group["vfs"]));
     let vfs = items(&entry["extension"]["vfs"]).iter().map(|vf| {
         let exists = offered().any(|offer| offer["busID"] == vf["busID"]);
@@ -79,13 +89,13 @@ fn gpu_shortfall(pod: &Value, allocation: &Value, node_has_device: bool) -> Opti
     Some(format!("asks for {wanted} {key} per card but is bound with {}", allocation["gpu"]))
 }
 
-fn rdma_shortfall(pod: &Value, allocation: &Value) -> Option<String> {
-    let (wanted, entries) = (asked(pod, RDMA), items(&allocation["rdma"]));
+fn percent_shortfall(pod: &Value, allocation: &Value, kind: &str, resource: &str) -> Option<String> {
+    let (wanted, entries) = (asked(pod, resource), items(&allocation[kind]));
     // Joint allocation and hints may grant more than was asked.
-    let granted: u64 = entries.iter().map(|entry| amount(&entry["resources"][RDMA])).sum();
+    let granted: u64 = entries.iter().map(|entry| amount(&entry["resources"][resource])).sum();
     if granted < wanted {
-        return Some(format!("asks for {wanted} {RDMA} but is bound with {granted}"));
+        return Some(format!("asks for {wanted} {resource} but is bound with {granted}"));
     }
     let lacks_vf = entries.iter().any(|entry| items(&entry["extension"]["vfs"]).is_empty());
-    (lacks_vf && parsed(pod, HINT)["rdma"]["vfSelector"].is_object()).then(|| "asks for a VF but has none".to_owned())
+    (lacks_vf && parsed(pod, HINT)[kind]["vfSelector"].is_object()).then(|| "asks for a VF but has none".to_owned())
 }

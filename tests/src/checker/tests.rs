@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
 use super::rules::violations;
-use crate::objects::{ALLOCATED, CORE, MEMORY, NVIDIA, Pod, RATIO, RDMA, SHARED, machine, pod};
+use crate::objects::{ALLOCATED, CORE, HOSTED_FPGA, MEMORY, NVIDIA, Pod, RATIO, RDMA, SHARED, machine, pod};
 
 fn judge(pods: impl IntoIterator<Item = Pod>) -> Vec<String> {
-    judge_on(&machine("node", 2).nics(1, 2).device(), pods)
+    judge_on(&machine("node", 2).nics(1, 2).fpgas(1).device(), pods)
 }
 
 fn judge_on(device: &Value, pods: impl IntoIterator<Item = Pod>) -> Vec<String> {
@@ -19,7 +19,7 @@ fn assert_finds(found: Vec<String>, words: &str) {
 
 /// A pod that asks for `amount` of `resource` and holds just that on device 0.
 fn granted(resource: &str, amount: u64) -> Pod {
-    let kind = if resource == RDMA { "rdma" } else { "gpu" };
+    let kind = if [RDMA, HOSTED_FPGA].contains(&resource) { &resource["koordinator.sh/".len()..] } else { "gpu" };
     pod("p").asks(resource, amount).annotated(ALLOCATED, json!({kind: [{"minor": 0, "resources": {resource: amount}}]}))
 }
 
@@ -37,7 +37,7 @@ fn a_node_filled_exactly_passes() {
 
 #[test]
 fn each_dimension_over_capacity_is_found() {
-    for (resource, half) in [(CORE, 50), (RATIO, 50), (MEMORY, 8 << 30), (RDMA, 50)] {
+    for (resource, half) in [(CORE, 50), (RATIO, 50), (MEMORY, 8 << 30), (RDMA, 50), (HOSTED_FPGA, 50)] {
         assert_finds(judge([granted(resource, half), granted(resource, half + 1)]), &format!("{resource} is over"));
     }
 }
@@ -60,6 +60,7 @@ fn a_pod_bound_without_its_allocation_is_found() {
     assert_finds(judge([pod("p").gib(1).annotated(ALLOCATED, "{")]), "bound with 0");
     assert_finds(judge([pod("p").asks(NVIDIA, 1)]), "bound with 0");
     assert_finds(judge([pod("p").holding(0, 1).asks(RDMA, 100)]), "rdma but is bound with 0");
+    assert_finds(judge([pod("p").asks(HOSTED_FPGA, 100)]), "fpga but is bound with 0");
 }
 
 #[test]

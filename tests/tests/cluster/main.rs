@@ -10,6 +10,7 @@ mod checker;
 mod connecting;
 mod failover;
 mod floods;
+mod fpga;
 mod gangs;
 mod gate;
 mod hostile;

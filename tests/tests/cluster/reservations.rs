@@ -93,3 +93,28 @@ async fn a_reservation_fails_with_its_node_and_is_deleted_only_a_day_later() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn waiting_reservations_take_room_as_it_opens_in_their_order_and_on_their_own_node() {
+    let cluster = Cluster::start(machines(2, 1)).await;
+    let api = &cluster.api;
+    api.create_all([0, 1].map(|at| pod(format!("on-{at}")).holding(0, 16).on(&format!("node-{at}")))).await;
+    let _gateway = cluster.gateway(json!({})).await;
+    let template = pod("template").gib(16);
+    let refused_with = async |name: &str, template: Pod, words: &str| {
+        api.create(reservation(name, template)).await;
+        let status = async || api.get(&format!("{RESERVATIONS}/{name}")).await["status"].to_string();
+        eventually(&format!("{name} is refused"), async || status().await.contains(words)).await;
+    };
+    refused_with("pinned", template.clone().on("node-2"), "there is no node node-2").await;
+    refused_with("older", template.clone(), "no node has room").await;
+    refused_with("newer", template, "no node has room").await;
+
+    for (pod, reservation, node) in [("on-1", "older", "node-1"), ("on-0", "newer", "node-0")] {
+        api.set_phase(pod, "Succeeded").await;
+        assert_eq!(in_phase(&cluster, reservation, "Available").await["status"]["nodeName"], node);
+    }
+    api.create_all(machine("node-2", 1).with(json!({"spec": {"unschedulable": true}})).objects()).await;
+    assert_eq!(in_phase(&cluster, "pinned", "Available").await["status"]["nodeName"], "node-2");
+}

@@ -148,3 +148,24 @@ async fn a_node_with_no_device_object_takes_only_whole_card_vendor_requests() {
     rig.caller.place(&created(pod("vendor").asks(NVIDIA, 2)), NODE).await;
     assert_eq!(rig.holders().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn fpgas_are_granted_and_refused_under_their_own_name_through_both_dialects() {
+    let settings = hosted_and([json!({"urlPrefix": "hosted://fpga"})]);
+    let rig = Rig::start(settings, cluster([machine(NODE, 1).fpgas(2), machine("node-1", 1)], &[])).await;
+    let [first, second, third] =
+        ["first", "second", "third"].map(|name| created(pod(name).asks(HOSTED_FPGA, 60).gib(1)));
+    let filtered = rig.filter(&first, &[NODE, "node-1"]).await;
+    assert_eq!(filtered.passed, [NODE]);
+    assert_mentions(&filtered.unresolvable["node-1"], &["hosted://fpga", "FPGA"]);
+
+    rig.bind(&first, NODE).await.unwrap();
+    assert_eq!(rig.predicate(&second, NODE, &[]).await, Answer::Yes);
+    rig.commit("bindTask", &second, NODE).await.unwrap();
+    assert_mentions(rig.predicate(&third, NODE, &[]).await.reason(), &["hosted://fpga", "FPGA"]);
+    assert_mentions(rig.bind(&third, NODE).await.unwrap_err(), &["hosted://fpga"]);
+    let node = rig.get(&format!("/api/nodes/{NODE}")).await;
+    let mut granted: Vec<_> = items(&node["pods"]).iter().map(|claim| claim["minors"]["fpga"].to_string()).collect();
+    granted.sort();
+    assert_eq!(granted, ["[0]", "[1]"]);
+}

@@ -8,7 +8,7 @@ use harness::prelude::*;
 use harness::process::{output, path_from};
 use harness::schedulers::Volcano;
 
-use crate::{Scheduler, sample, schedule};
+use crate::support::{Scheduler, sample, schedule};
 
 const GIB: &str = "aliyun.com/gpu-mem";
 const ISOLATED: &str = "HARNESS_IN_NETWORK_NAMESPACE";

@@ -8,7 +8,7 @@ use harness::prelude::*;
 use harness::process::path_from;
 use harness::schedulers::Volcano;
 
-use crate::{Scheduler, sample, schedule};
+use crate::support::{Scheduler, sample, schedule};
 
 const MEMORY_MIB: &str = "nvidia.com/gpumem";
 const CORES: &str = "nvidia.com/gpucores";

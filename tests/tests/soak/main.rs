@@ -7,6 +7,7 @@ mod hostile_tenant;
 mod played_volcano;
 mod workload;
 
+use crate::played_volcano::NODE_COUNT;
 use harness::cluster::volcano_settings;
 use harness::control_plane::ControlPlane;
 use harness::link::Link;
@@ -16,7 +17,6 @@ use harness::replicas::Replicas;
 use harness::schedulers::Volcano;
 use workload::Workload;
 
-const NODE_COUNT: usize = 8;
 const CARDS: u64 = 4;
 const NICS: u64 = 2;
 const VFS: u64 = 4;

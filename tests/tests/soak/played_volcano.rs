@@ -5,7 +5,7 @@ use harness::api::Api;
 use harness::caller::Caller;
 use harness::prelude::*;
 
-use crate::NODE_COUNT;
+pub const NODE_COUNT: usize = 8;
 
 /// Volcano's `extender.httpTimeout` in the printed settings.
 const TIMEOUT: Duration = Duration::from_secs(5);

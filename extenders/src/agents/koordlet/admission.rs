@@ -26,7 +26,7 @@ pub(super) fn validate(pod: &Pod, hosted: IsHosted) -> Result<Vec<String>, Reque
         let written = Hint::of(&pod.metadata, demand.kind).unwrap_or_default();
         let ignored = ignored_fields(
             &written,
-            &written.clone().as_applied(demand.kind, asked[demand.kind].split(demand.kind)?.0),
+            &written.clone().applied_to(demand.kind, asked[demand.kind].split(demand.kind)?.0),
             demand,
         );
         warnings.extend(ignored.map(|(field, why)| format!("{ALLOCATE_HINT}: {}.{field} {why}", demand.kind)));

@@ -61,7 +61,7 @@ impl Hint {
     }
 
     /// Without the fields that mean nothing for this kind and number of devices.
-    pub fn as_applied(mut self, kind: DeviceKind, count: i64) -> Self {
+    pub fn applied_to(mut self, kind: DeviceKind, count: i64) -> Self {
         match kind.family() {
             Family::Card => self.allocate_strategy = AllocateStrategy::Unset,
             Family::Percent => self.required_topology_scope = HintScope::Unset,

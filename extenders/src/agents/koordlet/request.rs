@@ -65,7 +65,7 @@ pub(super) fn totals(pod: &Pod, hosted: IsHosted) -> Result<PerKind<Asked>, Requ
 /// The demand, and how its hint takes more than the pod is charged for, if it does.
 fn read_demand(kind: DeviceKind, asked: &Asked, pod: &Meta) -> Result<(Demand, Option<&'static str>), RequestError> {
     let (mut count, mut each) = asked.split(kind)?;
-    let hint = Hint::of(pod, kind).map_err(|error| RequestError::Field(kind, error))?.as_applied(kind, count);
+    let hint = Hint::of(pod, kind).map_err(|error| RequestError::Field(kind, error))?.applied_to(kind, count);
     if hint.allocate_strategy == AllocateStrategy::RequestsAsCount {
         count = each.ratio;
         each.ratio = if hint.exclusive_policy == ExclusivePolicy::DeviceLevel { WHOLE } else { 1 };

@@ -7,6 +7,8 @@ mod attempt;
 mod entry;
 mod route;
 mod settle;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     entry::commit,

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{ERROR, Value, name};
+use super::volcano::ERROR;
+use harness::prelude::*;
 
 /// Each Volcano variant stands for the releases up to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]

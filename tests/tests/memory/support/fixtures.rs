@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use harness::process::repository;
 
-use super::*;
+use harness::prelude::*;
+
+use super::decode::Release;
+use super::values::{cluster, with};
 
 #[derive(Clone)]
 pub struct Fixture {

@@ -4,6 +4,7 @@ pub mod decode;
 pub mod fixtures;
 pub mod remote;
 pub mod rig;
+mod values;
 pub mod volcano;
 
 pub use decode::{Answer, Release};
@@ -11,29 +12,5 @@ pub use harness::caller::task;
 pub use harness::prelude::*;
 pub use remote::{Remote, Reply, patient};
 pub use rig::Rig;
+pub use values::*;
 pub use volcano::{ERROR, PENDING, PIPELINED, PLACED, RELEASING, RUNNING, UNRESOLVABLE, UNSCHEDULABLE};
-
-pub const GIB: i64 = 1 << 30;
-
-/// The pod with the UID that an API server would have given it.
-pub fn created(pod: impl Into<Value>) -> Value {
-    let mut pod = pod.into();
-    pod["metadata"]["uid"] = format!("uid-{}", name(&pod)).into();
-    pod
-}
-
-pub fn cluster(machines: impl IntoIterator<Item = Machine>, others: &[&Value]) -> Vec<Value> {
-    machines.into_iter().flat_map(Machine::objects).chain(others.iter().copied().cloned()).collect()
-}
-
-/// Settings with both hosted extenders on one strategy.
-pub fn placing_by(strategy: &str) -> Value {
-    let hosted =
-        ["gpu-share", "rdma"].map(|name| json!({"urlPrefix": format!("hosted://{name}"), "strategy": strategy}));
-    json!({"extenders": hosted})
-}
-
-pub fn with(mut value: Value, patch: Value) -> Value {
-    merge(&mut value, patch);
-    value
-}

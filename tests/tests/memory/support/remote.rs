@@ -17,7 +17,9 @@ use parking_lot::Mutex;
 use tokio::sync::Barrier;
 use tokio_rustls::TlsAcceptor;
 
-use super::*;
+use harness::prelude::*;
+
+use super::values::with;
 
 /// Orders the calls to all remotes.
 static CLOCK: AtomicUsize = AtomicUsize::new(0);

@@ -12,7 +12,12 @@ use harness::ports::free_address;
 use harness::process::Process;
 use tempfile::TempDir;
 
-use super::*;
+use harness::prelude::*;
+
+use super::decode::{self, Answer, Release};
+use super::values::*;
+use super::volcano::*;
+use harness::caller::task;
 
 pub struct Rig {
     pub process: Process,
@@ -138,5 +143,24 @@ impl Rig {
         let page = self.caller.get("/metrics").await.unwrap();
         let lines = page.lines().filter(|line| !line.starts_with('#') && words.iter().all(|word| line.contains(word)));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+}
+
+impl Rig {
+    pub async fn volcano(&self, verb: &str, body: Value) -> Answer {
+        self.ask_as(Release::Volcano1_10, verb, body.to_string()).await
+    }
+
+    pub async fn predicate(&self, pod: &Value, node: &str, tasks: &[(&Value, u32)]) -> Answer {
+        self.volcano("predicate", json!({"task": task(pod, "", PENDING), "node": node_info(node, tasks)})).await
+    }
+
+    pub async fn volcano_scores(&self, pod: &Value, nodes: &[&str]) -> Vec<f64> {
+        let infos: Vec<_> = nodes.iter().map(|node| node_info(node, &[])).collect();
+        self.volcano("prioritize", json!({"task": task(pod, "", PENDING), "nodes": infos})).await.scores_of(nodes)
+    }
+
+    pub async fn notify(&self, verb: &str, pod: &Value, node: &str, status: u32) -> Result<(), String> {
+        self.caller.notify(verb, pod, node, status).await
     }
 }
