@@ -24,7 +24,7 @@ use crate::{
 };
 
 const LEASES_API: &str = "/apis/coordination.k8s.io/v1";
-/// The longest that we wait on the word of a Lease, which anyone with the right can edit.
+/// A cap on the duration that a Lease may claim, since someone could edit it.
 const LONGEST: Duration = Duration::from_secs(3600);
 
 pub struct LeaseLock {

@@ -163,7 +163,7 @@ impl Client {
         }
     }
 
-    /// No verb's answer has much more to say than its request did.
+    /// The limit follows the request's size, since no valid answer is much longer.
     async fn read_answer(
         &self,
         mut response: Response,

@@ -18,7 +18,7 @@ use super::{
 use crate::telemetry::Metrics;
 
 pub async fn filter(call: &Call<'_>) -> Vec<Verdict> {
-    // Counted first, so that a card freed while a remote is answering still wakes the pod.
+    // Read the count of openings before asking, so that a card freed while a remote answers still wakes the pod.
     let (scheduling, openings) = (call.scheduling, call.ledger.read().openings());
     let verdicts = match ready_to_ask(call) {
         Ok(involved) if !involved.has_hosted() && involved.remotes.is_empty() => return vec![None; call.nodes.len()],

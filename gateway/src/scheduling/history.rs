@@ -37,7 +37,7 @@ struct Note {
     was_asked: bool,
     /// Hashes of the nodes on which we told Volcano that the pod fits.
     offered: HashSet<u64>,
-    /// Until then the last leader's offers stand, whose nodes we do not know.
+    /// Until then any node counts as offered, since the last leader does not say which ones it offered.
     inherited_offer_ends: Instant,
     refusals: Vec<(Text, Arc<Denial>)>,
     refusals_end: Instant,

@@ -6,7 +6,7 @@ use extenders::ledger::Change;
 use tokio::task::{JoinSet, block_in_place};
 
 use super::{
-    planner::Planner,
+    state::Planner,
     write::{NominationWriter, Outcomes},
 };
 use crate::{controllers::triggers::Triggers, leader::Leadership};

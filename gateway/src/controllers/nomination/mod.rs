@@ -5,14 +5,16 @@
 mod claiming;
 mod controller;
 mod eligibility;
+mod gangs;
 mod idle_clock;
 mod planner;
+mod state;
 mod tracked;
 mod write;
 
 pub use self::{
     controller::nominate_pods,
     eligibility::nominee,
-    planner::{Planner, PlannerInputs},
+    state::{Planner, PlannerInputs},
     write::NominationWriter,
 };

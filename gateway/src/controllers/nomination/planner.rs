@@ -8,84 +8,32 @@ use std::{
 };
 
 use extenders::{
-    ledger::{Applicant, Change, GangNeeds, Purpose, Snapshot},
+    ledger::{Change, Snapshot},
     objects::{Pod, Text},
 };
-use foldhash::HashMap;
-use gateway_config::Config;
 
 use super::{
     claiming::plan_together,
     eligibility::{awaits_nomination, nominee},
-    idle_clock::IdleClock,
-    tracked::Tracked,
+    state::{Pass, Planner, RECHECK, Unit, rest_after},
     write::{Batch, Step},
 };
 use crate::{
-    cluster::{ClusterError, SharedLedger},
+    cluster::ClusterError,
     controllers::{
-        agenda::Agenda,
         triggers::{Round, changed_pods},
-        waiting::{LazySnapshot, Waiting},
+        waiting::LazySnapshot,
     },
-    scheduling::{CallHistory, Claims, Extenders, PLAN_LIFETIME, Settings, VolcanoCalls, our_nomination},
+    scheduling::our_nomination,
 };
 
 /// The longest that a new pod is kept from Volcano while its PodGroup and the rest of its gang arrive.
 const GATE_LIMIT: Duration = Duration::from_secs(2);
-const RECHECK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(20);
 const CLOCK_TICK: Duration = Duration::from_millis(100);
 const PODS_PER_ROUND: usize = 256;
 /// After this a round takes up no more pods, so that new ones do not wait behind costly ones.
 const ROUND_TIME: Duration = Duration::from_millis(20);
-/// A pod or gang rests for this many times as long as its last look took.
-const REST_FACTOR: u32 = 200;
-
-/// What the planner reads, and the claims that it makes.
-pub struct PlannerInputs {
-    pub ledger: SharedLedger,
-    pub settings: Settings,
-    pub claims: Arc<Claims>,
-    pub history: Arc<CallHistory>,
-    pub volcano: Arc<VolcanoCalls>,
-}
-
-pub struct Planner {
-    inputs: PlannerInputs,
-    pods: HashMap<Text, Tracked>,
-    /// The pods that our gate keeps from Volcano, which come before all others.
-    gated: Agenda<Text>,
-    ungated: Agenda<Text>,
-    gangs: Agenda<Text>,
-    stuck_gangs: HashMap<Text, StuckGang>,
-    waiting: Waiting<Unit>,
-    clock: IdleClock,
-    /// The clock matters only while a nomination stands.
-    clock_needed_until: Instant,
-    idle: Duration,
-}
-
-/// What is planned as one: a pod by its UID, or a gang by its key.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Unit {
-    Pod(Text),
-    Gang(Text),
-}
-
-struct StuckGang {
-    rests_until: Instant,
-    /// None when some member may not be nominated.
-    needs: Option<GangNeeds>,
-}
-
-/// What one round works with.
-struct Pass<'a> {
-    extenders: Arc<Extenders>,
-    snapshot: LazySnapshot<'a>,
-    now: Instant,
-    batches: Vec<Batch>,
-}
 
 enum Decision {
     /// Keep its gate and its nomination, if it has them, and look again then.
@@ -96,23 +44,6 @@ enum Decision {
 }
 
 impl Planner {
-    pub fn new(inputs: PlannerInputs) -> Self {
-        let (pods, gated, ungated, gangs, stuck_gangs, clock, idle) = Default::default();
-        let waiting = Waiting::new(inputs.ledger.clone(), Purpose::Nomination);
-        Self {
-            inputs,
-            pods,
-            gated,
-            ungated,
-            gangs,
-            stuck_gangs,
-            waiting,
-            clock,
-            clock_needed_until: Instant::now(),
-            idle,
-        }
-    }
-
     pub(super) fn timers(&self) -> [Option<Instant>; 2] {
         let now = Instant::now();
         [self.next_work(), (now < self.clock_needed_until).then_some(now + CLOCK_TICK)]
@@ -195,30 +126,6 @@ impl Planner {
             tracked.withdraw(now);
         }
         self.look_at(uid.clone(), now);
-    }
-
-    /// Puts the pod on the agenda, or forgets it if it is no longer pending.
-    fn look_at(&mut self, uid: Text, at: Instant) {
-        let is_gated = self.inputs.ledger.read().pending_pod(&uid).map(|pod| awaits_nomination(pod));
-        let Some(is_gated) = is_gated else {
-            self.gated.remove(&uid);
-            self.ungated.remove(&uid);
-            if let Some(key) = self.pods.remove(&uid).and_then(|tracked| tracked.gang) {
-                self.retry_stuck_gang(&key);
-            }
-            self.waiting.list.remove(&Unit::Pod(uid));
-            return;
-        };
-        let tracked = self.pods.entry(uid.clone()).or_insert_with(|| Tracked::new(Instant::now()));
-        if !tracked.is_being_written {
-            if is_gated { &mut self.gated } else { &mut self.ungated }.add(uid, at.max(tracked.not_before));
-        }
-    }
-
-    fn retry_stuck_gang(&mut self, key: &Text) {
-        if let Some(gang) = self.stuck_gangs.get(key) {
-            self.gangs.add(key.clone(), gang.rests_until);
-        }
     }
 
     fn sweep(&mut self, pass: &mut Pass, until: Instant) {
@@ -323,100 +230,4 @@ impl Planner {
         self.waiting.list.remove(&unit);
         Decision::Write(batch)
     }
-
-    fn plan_gang_of(&mut self, pass: &mut Pass, key: &Text, member: &Applicant) {
-        if !self.stuck_gangs.contains_key(key) {
-            self.plan_gang(pass, key);
-        } else if !self.waiting.list.has_shape(&Unit::Gang(key.clone()), member) {
-            self.retry_stuck_gang(key);
-        }
-    }
-
-    fn plan_gang(&mut self, pass: &mut Pass, key: &Text) {
-        let (begun, unit) = (Instant::now(), Unit::Gang(key.clone()));
-        self.stuck_gangs.remove(key);
-        let members = self.unplanned_members(key, &pass.extenders.config);
-        for member in &members {
-            self.pods.entry(member.metadata.uid.clone()).or_insert_with(|| Tracked::new(begun)).gang =
-                Some(key.clone());
-        }
-        let applicants: Option<Vec<Applicant>> = members.iter().map(|member| self.candidate(pass, member)).collect();
-        if applicants.as_ref().is_none_or(Vec::is_empty) {
-            self.waiting.list.remove(&unit);
-        }
-        if members.is_empty() {
-            return;
-        }
-        let needs = applicants.as_deref().map(GangNeeds::of);
-        let snapshot = pass.snapshot.get();
-        let applicants = applicants.filter(|_| needs.as_ref().is_some_and(|needs| snapshot.may_have_room_for(needs)));
-        if let Some(batch) = applicants.and_then(|applicants| plan_together(&self.inputs.claims, snapshot, &applicants))
-        {
-            self.waiting.list.remove(&unit);
-            return self.begin_write(pass, batch);
-        }
-        if let Some(needs) = &needs {
-            self.waiting.list.insert(unit, needs.samples(), snapshot.openings());
-        }
-        self.stuck_gangs.insert(key.clone(), StuckGang { rests_until: rest_after(begun, RECHECK), needs });
-        members.iter().for_each(|member| self.release(pass, member));
-    }
-
-    /// By name. There are none unless the gang is complete, and ours to plan.
-    fn unplanned_members(&self, key: &str, config: &Config) -> Vec<Arc<Pod>> {
-        let ledger = self.inputs.ledger.read();
-        let gang = ledger.group(key).filter(|group| group.is_gang() && !group.is_incomplete() && !group.has_topology);
-        let members = gang.iter().flat_map(|gang| &gang.members).filter(|member| !ledger.is_placed(&member.uid));
-        let mut members: Vec<Arc<Pod>> =
-            members.filter_map(|member| ledger.pending_pod(&member.uid)).cloned().collect();
-        drop(ledger);
-        let is_being_written = |pod: &Pod| self.pods.get(&pod.metadata.uid).is_some_and(|it| it.is_being_written);
-        members.retain(|pod| !is_being_written(pod) && our_nomination(pod).is_none() && config.is_managed(pod));
-        members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        members
-    }
-
-    /// The pod as an applicant, if it may be nominated now. If only time stands in the way, it goes on the agenda.
-    fn candidate(&mut self, pass: &Pass, pod: &Arc<Pod>) -> Option<Applicant> {
-        let uid = &pod.metadata.uid;
-        if let Some(until) = self.pods.get(uid)?.rests_until(pass.now, || self.inputs.history.last_asked(uid)) {
-            self.ungated.add(uid.clone(), until);
-            return None;
-        }
-        let is_free = pod.status.nominated_node_name.is_empty()
-            && pod.metadata.deletion_timestamp.is_none()
-            && pod.spec.scheduling_gates.len() == usize::from(awaits_nomination(pod))
-            && !self.inputs.ledger.read().is_placed(uid);
-        is_free.then(|| nominee(&pass.extenders, &self.inputs.volcano, pod)).flatten()
-    }
-
-    fn release(&mut self, pass: &mut Pass, pod: &Pod) {
-        let uid = &pod.metadata.uid;
-        if awaits_nomination(pod) && self.pods.get(uid).is_some_and(|tracked| !tracked.is_being_written) {
-            self.begin_write(pass, vec![(uid.clone(), Step::Release)]);
-        }
-    }
-
-    fn begin_write(&mut self, pass: &mut Pass, batch: Batch) {
-        for (uid, step) in &batch {
-            let tracked = self.pods.entry(uid.clone()).or_insert_with(|| Tracked::new(pass.now));
-            tracked.is_being_written = true;
-            match step {
-                Step::Nominate(_) => {
-                    tracked.nominate(pass.now, self.idle);
-                    self.clock_needed_until = self.clock_needed_until.max(pass.now + RECHECK * 2);
-                }
-                Step::Withdraw => tracked.withdraw(pass.now),
-                Step::Release => {}
-            }
-            self.gated.remove(uid);
-            self.ungated.remove(uid);
-        }
-        pass.batches.push(batch);
-    }
-}
-
-/// Soon enough to renew a plan, however long the look took.
-fn rest_after(begun: Instant, least: Duration) -> Instant {
-    Instant::now() + (begun.elapsed() * REST_FACTOR).clamp(least, PLAN_LIFETIME / 2)
 }

@@ -117,7 +117,7 @@ async fn victims(call: &Call<'_>, verb: Verb, request: &TaskRequest<'_>) -> Vec<
     let pods: Vec<Pod> = request.evictees.iter().map(|evictee| read_pod(evictee.pod).unwrap_or_default()).collect();
     let open = request.evictees.iter().zip(open_to_eviction(call, verb, &pods));
     let candidates: Vec<&Task> = open.filter_map(|(evictee, is_open)| is_open.then_some(evictee)).collect();
-    // One node a call is the rule, but nothing in the protocol promises it.
+    // Volcano sends the evictees of one node in each call, but the protocol does not promise that.
     let mut evictions: Vec<Eviction> = Vec::new();
     for evictee in &request.evictees {
         if evictions.iter().all(|eviction| eviction.node != evictee.node_name) {

@@ -155,7 +155,7 @@ fn if_bound(scheduling: &Scheduling, target: &PodRef, node: &str) -> Option<Outc
 
 /// Volcano writes no event for a refused Binding, and would retry the same node for ever.
 fn report(scheduling: &Arc<Scheduling>, pod: Arc<Pod>, node: &str, denial: &Arc<Denial>) {
-    // The ledger's own refusals need no reminder: the next predicate repeats them while they hold.
+    // The ledger's refusals are not remembered, since the next predicate finds them again.
     let steer =
         !(denial.is_outage() || matches!(denial.denier, Denier::Hosted(_)) || denial.cause == Cause::PodChanged);
     tracing::debug!(pod = %PodRef::of(&pod), node, %denial, "commit refused");

@@ -36,7 +36,7 @@ pub fn settle_due(scheduling: &Arc<Scheduling>, abandon_all: bool) {
             }
             Some((_, Stage::Committing, _)) if now < open.expires && (open.is_abandoned() || !abandon_all) => continue,
             Some((_, Stage::Committing, _)) => {}
-            // The pod is gone, bound elsewhere or a new leader's care, so there is nothing for us to fence. It may
+            // The pod is gone or bound elsewhere, or a new leader will fence it, so we need not. It may
             // have reached the node before it went, and then the node's lock is the agent's to remove.
             claim => {
                 if claim.is_none() && ledger.facts(uid).is_some() {
