@@ -106,6 +106,11 @@ impl Extender {
         self.remote().is_some_and(|remote| remote.verb(verb).is_some())
     }
 
+    /// Whether it filters or scores nodes.
+    pub fn judges_nodes(&self) -> bool {
+        [Verb::Predicate, Verb::Filter, Verb::Prioritize].into_iter().any(|verb| self.has_verb(verb))
+    }
+
     /// Its filter picks a node and takes devices there.
     pub fn filter_reserves(&self) -> bool {
         self.has_verb(Verb::Filter) && self.remote().is_some_and(|remote| remote.filter_reserves)

@@ -13,7 +13,7 @@ use extenders::{
     objects::Pod,
 };
 
-use crate::extender::{Backend, Extender, Remote};
+use crate::extender::{Backend, Extender, Protocol, Remote};
 
 pub(crate) const DEFAULT_NAME: &str = "extender-gateway";
 
@@ -31,6 +31,7 @@ pub struct Config {
     pub reservations: Reservations,
     pub privileges: Privileges,
     pub publish_allocatable: bool,
+    pub spread_replicas: bool,
     /// In call order.
     pub extenders: Vec<Extender>,
 }
@@ -89,8 +90,8 @@ pub struct Volcano {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Nomination {
     pub enabled: bool,
-    /// A scheduling gate holds a new pod until it is nominated.
-    pub hold_new_pods: bool,
+    /// A scheduling gate holds a new pod until it is nominated. None holds only while Volcano calls predicate.
+    pub hold_new_pods: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,7 +109,12 @@ impl Config {
             }
             Backend::Remote(_) => None,
         });
-        Hosting { extenders: hosted.collect(), privileges: self.privileges.clone(), agents: Agents::INSTALLED }
+        Hosting {
+            extenders: hosted.collect(),
+            privileges: self.privileges.clone(),
+            agents: Agents::INSTALLED,
+            spreads_replicas: self.spread_replicas,
+        }
     }
 
     /// Whether the pod asks for an extended resource that some extender lists. Its Binding must then be committed.
@@ -128,6 +134,22 @@ impl Config {
         names.sort_unstable();
         names.dedup();
         names
+    }
+
+    /// Why Volcano must call predicate and prioritize even if it has allocateFunc.
+    pub fn why_predicates(&self) -> Option<String> {
+        let of_remote = |(extender, remote): (&Extender, &Remote)| {
+            let why = match remote.protocol {
+                _ if !extender.judges_nodes() => return None,
+                Protocol::Volcano => "needs Volcano's own view of each node",
+                _ if extender.filter_reserves() => "has a filter that reserves, which cannot be asked ahead",
+                _ if extender.takes_every_pod() => "has no managedResources, and only device pods are nominated",
+                Protocol::Kube => return None,
+            };
+            Some(format!("{} {why}", extender.name))
+        };
+        let is_off = (!self.nomination.enabled).then(|| "nomination is off".into());
+        is_off.or_else(|| self.remotes().find_map(of_remote))
     }
 
     pub(crate) fn remotes(&self) -> impl Iterator<Item = (&Extender, &Remote)> {
@@ -153,10 +175,11 @@ impl Default for Config {
                 answer_within: Duration::from_millis(800),
                 scheduler_names: vec!["volcano".into()],
             },
-            nomination: Nomination { enabled: true, hold_new_pods: true },
+            nomination: Nomination { enabled: true, hold_new_pods: None },
             reservations: Reservations { scheduler_names: vec!["default-scheduler".into(), "volcano".into()] },
             privileges: Privileges::default(),
             publish_allocatable: true,
+            spread_replicas: true,
             extenders: DeviceKind::ALL.into_iter().filter(|kind| kind.is_default()).map(Extender::hosted).collect(),
         }
     }

@@ -11,8 +11,8 @@ use crate::checker::Checker;
 use crate::control_plane::{ControlPlane, RELEASE, User};
 use crate::gateway::{self, Gateway};
 use crate::mock::Mock;
-use crate::objects::{MARKER, Machine, Pod, pod, pod_group, released_lease};
-use crate::pods::pod_path;
+use crate::objects::{MARKER, Machine, NOMINATED, Pod, pod, released_lease};
+use crate::pods::{nominated_node, pod_path};
 use crate::process::{Process, asset, output, repository};
 use crate::proxy::Proxy;
 use crate::schedulers::{Volcano, install_volcano_api, start_kube_scheduler};
@@ -106,15 +106,18 @@ impl Cluster {
         .await;
     }
 
-    /// Waits until the leader has seen every change to a pod so far: it releases a later pod, and its watch is ordered.
+    /// Waits until the leader has seen every change to a pod so far: it withdraws a later pod's false nomination, and
+    /// its watch is ordered.
     pub async fn pod_changes_seen(&self) {
         let name = format!("sentinel-{:x}", rand::random::<u32>());
-        self.api.create(pod_group(&name, 1)).await;
         // It fits nowhere, and so is given nothing that the test could miss.
-        let nowhere = json!({"spec": {"nodeSelector": {"sentinel": "yes"}}});
-        let sentinel = self.api.create(pod(&name).gib(1).in_group(&name).with(nowhere)).await;
-        assert!(!items(&sentinel["spec"]["schedulingGates"]).is_empty(), "the sentinel must be held");
-        self.api.ungated(&name).await;
+        self.api
+            .create(pod(&name).gib(1).in_group(&name).with(json!({"spec": {"nodeSelector": {"sentinel": "yes"}}})))
+            .await;
+        let nomination =
+            json!({"metadata": {"annotations": {NOMINATED: "nowhere"}}, "status": {"nominatedNodeName": "nowhere"}});
+        self.api.patch(&format!("{}/status", pod_path(&name)), &nomination).await;
+        eventually("the sentinel is seen", async || nominated_node(&self.api.pod(&name).await).is_none()).await;
         self.api.delete(&pod_path(&name)).await;
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::merge;
+use crate::api::{merge, name};
 use crate::control_plane::RELEASE;
 
 pub const GPU: &str = "koordinator.sh/gpu";
@@ -17,6 +17,9 @@ pub const NVIDIA: &str = "nvidia.com/gpu";
 pub const ALLOCATED: &str = "scheduling.koordinator.sh/device-allocated";
 pub const HINT: &str = "scheduling.koordinator.sh/device-allocate-hint";
 pub const MARKER: &str = "extender-gateway.io/managed";
+pub const NOMINATED: &str = "extender-gateway.io/nominated";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 const KOORDINATOR: &str = "scheduling.koordinator.sh/v1alpha1";
 const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
@@ -61,6 +64,10 @@ impl Machine {
     pub fn offers(self, resource: &str, amount: impl ToString) -> Self {
         let amounts = json!({resource: amount.to_string()});
         self.with(json!({"status": {"capacity": amounts, "allocatable": amounts}}))
+    }
+
+    pub fn labelled(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"labels": {key: value}}}))
     }
 
     /// Merges `patch` into the Node.
@@ -184,6 +191,27 @@ impl Pod {
         self.with(json!({"spec": {"affinity": {"nodeAffinity": preferred}}}))
     }
 
+    /// Labels it `app`, and adds a term about the pods with that label. `kind` is `podAffinity` or `podAntiAffinity`.
+    pub fn relates_to_its_app(self, app: &str, kind: &str, topology_key: &str, is_required: bool) -> Self {
+        let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology_key});
+        let terms = match is_required {
+            true => json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]}),
+            false => {
+                json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]})
+            }
+        };
+        self.labelled("app", app).with(json!({"spec": {"affinity": {kind: terms}}}))
+    }
+
+    /// Mounts a PersistentVolumeClaim.
+    pub fn mounts(self, claim: &str) -> Self {
+        self.with(json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}}))
+    }
+
+    pub fn name(&self) -> &str {
+        name(&self.0)
+    }
+
     /// Creates the pod already bound.
     pub fn on(self, node: &str) -> Self {
         self.with(json!({"spec": {"nodeName": node}}))
@@ -220,6 +248,27 @@ pub fn pod_group(name: &str, min_member: usize) -> Value {
 pub fn gang(name: &str, size: usize, shape: impl Fn(Pod) -> Pod) -> Vec<Value> {
     let members = (0..size).map(|index| shape(pod(format!("{name}-{index}"))).in_group(name).into());
     [pod_group(name, size)].into_iter().chain(members).collect()
+}
+
+/// A PersistentVolume and the claim of the same name that is bound to it. With a zone, only nodes there can mount it.
+pub fn bound_volume(name: &str, zone: Option<&str>) -> [Value; 2] {
+    let (size, modes) = (json!({"storage": "1Gi"}), ["ReadWriteMany"]);
+    let affinity = zone.map(|zone| {
+        json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]}})
+    });
+    let volume = json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+        "spec": {
+            "capacity": size, "accessModes": modes, "nodeAffinity": affinity, "nfs": {"server": "nfs.example", "path": "/"},
+            "claimRef": {"namespace": "default", "name": name},
+        },
+    });
+    let claim = json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"name": name, "namespace": "default", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+        "spec": {"accessModes": modes, "resources": {"requests": size}, "volumeName": name},
+    });
+    [volume, claim]
 }
 
 pub fn queue(name: &str) -> Value {

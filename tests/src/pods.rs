@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::api::{Api, ApiResult, PODS, annotation, items, name, text};
-use crate::objects::ALLOCATED;
+use crate::objects::{ALLOCATED, NOMINATED};
 use crate::wait::eventually;
 
 pub fn pod_path(name: &str) -> String {
@@ -12,6 +12,10 @@ pub fn pod_path(name: &str) -> String {
 
 pub fn node_of(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str()
+}
+
+pub fn nominated_node(pod: &Value) -> Option<&str> {
+    pod["status"]["nominatedNodeName"].as_str().filter(|node| !node.is_empty())
 }
 
 /// The parsed allocation annotation, or null.
@@ -63,6 +67,15 @@ impl Api {
     pub async fn ungated(&self, name: &str) -> Value {
         eventually(&format!("{name} has no scheduling gate"), async || {
             Some(self.pod(name).await).filter(|pod| items(&pod["spec"]["schedulingGates"]).is_empty())
+        })
+        .await
+    }
+
+    /// Waits until the gateway has nominated a node for the pod and holds it no longer, and returns the pod.
+    pub async fn nominated(&self, name: &str) -> Value {
+        eventually(&format!("{name} is nominated"), async || {
+            let pod = self.ungated(name).await;
+            (nominated_node(&pod).is_some() && nominated_node(&pod) == annotation(&pod, NOMINATED)).then_some(pod)
         })
         .await
     }

@@ -12,7 +12,7 @@ pub use crate::mentions::assert_mentions;
 pub use crate::mock::Behaviour;
 pub use crate::objects::*;
 pub use crate::pace;
-pub use crate::pods::{allocation, binding, minors, node_of, pod_path};
+pub use crate::pods::{allocation, binding, minors, node_of, nominated_node, pod_path};
 pub use crate::wait::{eventually, holds_until, throughout, within};
 
 /// Resources for mock extenders to manage.

@@ -33,6 +33,8 @@ pub fn start_kube_scheduler(plane: &ControlPlane, mut config: Value) -> Process 
 pub enum Volcano {
     /// `VOLCANO_BIN`
     Newest,
+    /// `VOLCANO_1_13_BIN`: the first release with allocateFunc.
+    FirstVerifying,
     /// `VOLCANO_OLD_BIN`
     Old,
     /// `VOLCANO_PR2683_BIN`
@@ -43,6 +45,7 @@ impl Volcano {
     pub fn variable(self) -> &'static str {
         match self {
             Self::Newest => "VOLCANO_BIN",
+            Self::FirstVerifying => "VOLCANO_1_13_BIN",
             Self::Old => "VOLCANO_OLD_BIN",
             Self::Pr2683 => "VOLCANO_PR2683_BIN",
         }
@@ -52,6 +55,7 @@ impl Volcano {
     pub fn version(self) -> &'static str {
         match self {
             Self::Newest => "1.15.1",
+            Self::FirstVerifying => "1.13.3",
             Self::Old => "1.9.0",
             Self::Pr2683 => "pr2683",
         }
@@ -78,7 +82,7 @@ impl Volcano {
 }
 
 /// How many sessions a running Volcano has finished.
-fn sessions(volcano: &Process) -> usize {
+pub fn sessions(volcano: &Process) -> usize {
     volcano.log().matches("End scheduling").count()
 }
 

@@ -37,6 +37,19 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch]
+  # These say where a pod may run, so that its nomination is one that Volcano can take.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
 ---
 # It owns the webhook configurations, so they go at the moment when a replica loses the right to bring them back.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -36,7 +36,7 @@ pub fn config(file: written::Settings) -> Result<Config, Invalid> {
         volcano: volcano(file.volcano.unwrap_or_default(), default.volcano)?,
         nomination: Nomination {
             enabled: nomination.enabled.unwrap_or(default.nomination.enabled),
-            hold_new_pods: nomination.hold_new_pods.unwrap_or(default.nomination.hold_new_pods),
+            hold_new_pods: nomination.hold_new_pods,
         },
         reservations: Reservations {
             scheduler_names: scheduler_names(reservations.scheduler_names, default.reservations.scheduler_names)
@@ -47,6 +47,7 @@ pub fn config(file: written::Settings) -> Result<Config, Invalid> {
             borrow_reserved: namespaces(privileges.borrow_reserved).at("privileges.borrowReserved")?,
         },
         publish_allocatable: file.publish_allocatable.unwrap_or(default.publish_allocatable),
+        spread_replicas: file.spread_replicas.unwrap_or(default.spread_replicas),
         extenders: file.extenders.map_or(Ok(default.extenders), |entries| resolve_extender::all(&entries))?,
     })
 }

@@ -44,6 +44,8 @@ pub struct Settings {
     pub privileges: Option<Privileges>,
     /// Publish device resources in node allocatable where nothing else does. Default: true.
     pub publish_allocatable: Option<bool>,
+    /// Keep the replicas of a Deployment or StatefulSet off one card and node where that strands little. Default: true.
+    pub spread_replicas: Option<bool>,
     /// In call order. Default: hosted://gpu-share and hosted://rdma.
     #[schemars(length(max = MAX_EXTENDERS))]
     pub extenders: Option<Vec<Entry>>,
@@ -104,7 +106,7 @@ pub struct Volcano {
 pub struct Nomination {
     /// Default: true.
     pub enabled: Option<bool>,
-    /// Hold a new pod with a scheduling gate until it is nominated. Default: true.
+    /// Hold a new pod with a scheduling gate until it is nominated. Default: only while Volcano calls predicate.
     pub hold_new_pods: Option<bool>,
 }
 

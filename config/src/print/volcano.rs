@@ -75,7 +75,7 @@ pub fn volcano(config: &Config, url: &str, version: &str) -> Result<String, Prin
     let build = Build::parse(version)?;
     let mut lines = vec![format!("extender.urlPrefix: {}", url_prefix(config, url, "volcano")?)];
     lines.push("extender.httpTimeout: 5s".into());
-    lines.extend([Verb::Predicate, Verb::Preemptable, Verb::Reclaimable].map(verb_line));
+    lines.extend([Verb::Preemptable, Verb::Reclaimable].map(verb_line));
     lines.extend(match build {
         Build::Pr2683 if config.admission.is_none() && !config.volcano.sends_bind_task => Err(PrintError::NeedsCommit),
         Build::Pr2683 => Ok(pr_2683(config)),
@@ -125,7 +125,17 @@ fn verb_line(verb: Verb) -> String {
 }
 
 fn recent_stock(config: &Config) -> Vec<String> {
-    let mut lines = Vec::from([Verb::Prioritize, Verb::AllocateFunc, Verb::DeallocateFunc].map(verb_line));
+    let mut lines = Vec::from([Verb::AllocateFunc, Verb::DeallocateFunc].map(verb_line));
+    match config.why_predicates() {
+        Some(why) => {
+            lines.push(format!("# These two are slow, but {why}."));
+            lines.extend([Verb::Predicate, Verb::Prioritize].map(verb_line));
+        }
+        None => lines.extend([
+            "# No predicateVerb or prioritizeVerb, which would send every node for every pod. The gateway".into(),
+            "# nominates a node and checks Volcano's choice. Print this again when its extenders change.".into(),
+        ]),
+    }
     lines.push("# While the gateway is down, the pods that it manages wait.".into());
     lines.push("extender.ignorable: false".into());
     let resources = config.managed_resources();
@@ -141,6 +151,8 @@ fn recent_stock(config: &Config) -> Vec<String> {
 
 fn older_stock() -> Vec<String> {
     vec![
+        "# These two are slow, but this release has no allocateFunc, at which the gateway could check one node.".into(),
+        verb_line(Verb::Predicate),
         verb_line(Verb::Prioritize),
         "# This release asks about every pod, and crashes when a strict prioritize fails. With ignorable,".into(),
         "# other pods keep scheduling while the gateway is down, and the Binding gate stops device pods.".into(),
@@ -150,6 +162,7 @@ fn older_stock() -> Vec<String> {
 
 fn pr_2683(config: &Config) -> Vec<String> {
     let mut lines = vec![
+        verb_line(Verb::Predicate),
         verb_line(Verb::BindTask),
         "# No prioritizeVerb: this build misreads ignorable, and crashes when a prioritize fails.".into(),
         "# No managedResources: with them it refuses every gang. So all pods wait while the gateway is down.".into(),

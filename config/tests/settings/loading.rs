@@ -50,7 +50,9 @@ publishAllocatable: false"
     assert_eq!((lease.lease_duration.as_secs(), config.volcano.answer_within.as_millis()), (90, 1500));
     assert_eq!([config.volcano.scheduler_names, config.reservations.scheduler_names], [["a"], ["b"]]);
     assert!(config.volcano.sends_bind_task);
-    assert!(!config.nomination.enabled && !config.nomination.hold_new_pods && !config.publish_allocatable);
+    assert!(
+        !config.nomination.enabled && config.nomination.hold_new_pods == Some(false) && !config.publish_allocatable
+    );
 }
 
 #[test]
@@ -141,7 +143,7 @@ fn flags_override_variables_which_override_the_file() {
     );
     assert_eq!(config.auth.token.unwrap().expose(), "0000000000000001");
     assert_eq!(config.admission.unwrap().endpoint, AdmissionEndpoint::Url("https://gw:9443".into()));
-    assert!(!config.nomination.hold_new_pods);
+    assert_eq!(config.nomination.hold_new_pods, Some(false));
     assert_eq!(config.volcano.scheduler_names, ["a", "b"]);
     assert_eq!(config.extenders.len(), 1);
 

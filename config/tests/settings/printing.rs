@@ -24,7 +24,7 @@ fn verbs(extender: &Extender) -> String {
 fn each_volcano_gets_the_settings_that_are_safe_for_it() {
     let config = gated("");
     let older = ("predicate prioritize preemptable reclaimable", true, false);
-    let recent = ("predicate prioritize allocateFunc deallocateFunc preemptable reclaimable", false, true);
+    let recent = ("allocateFunc deallocateFunc preemptable reclaimable", false, true);
     let pr = ("predicate bindTask preemptable reclaimable", false, false);
     let cases = [
         ("1.7", older),
@@ -39,6 +39,26 @@ fn each_volcano_gets_the_settings_that_are_safe_for_it() {
         let narrowed = entry.managed_resources[..] == config.managed_resources();
         assert_eq!((verbs(&entry).as_str(), entry.ignorable, narrowed), expected, "{version}");
         assert_eq!(entry.managed_resources.is_empty(), !narrowed);
+    }
+}
+
+#[test]
+fn predicate_and_prioritize_stay_only_where_needed_and_with_the_reason() {
+    let remote = |fields: &str| gated(&format!("{{urlPrefix: 'http://a', {fields}}}"));
+    let managing = |fields: &str| remote(&format!("managedResources: [a.io/b], {fields}"));
+    let cases = [
+        (managing("protocol: kube, filterVerb: f, prioritizeVerb: p, bindVerb: b"), None),
+        (managing("allocateFuncVerb: a"), None),
+        (managing("predicateVerb: p"), Some("http://a needs Volcano's own view")),
+        (managing("prioritizeVerb: p"), Some("http://a needs Volcano's own view")),
+        (managing("protocol: kube, filterVerb: f, bindVerb: b, filterReserves: true"), Some("a filter that reserves")),
+        (remote("protocol: kube, filterVerb: f"), Some("no managedResources")),
+        (load("{admission: {url: 'https://gw'}, nomination: {enabled: false}}"), Some("nomination is off")),
+    ];
+    for (config, why) in cases {
+        let (text, verbs) = (print::volcano(&config, URL, "1.13").unwrap(), verbs(&volcano_entry(&config, "1.13")));
+        assert_eq!(verbs.starts_with("predicate prioritize"), why.is_some(), "{text}");
+        assert!(text.contains(why.unwrap_or("No predicateVerb")), "{text}");
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::installed::Agents;
 use crate::objects::{
-    AgentAnnotations, Custom, Flaw, Meta, Node, Object, ObjectKind, Pod, PodSpec, PodStatus, Text, nullable,
+    Advisory, AgentAnnotations, Custom, Flaw, Meta, Node, Object, ObjectKind, Pod, PodSpec, PodStatus, Text, nullable,
 };
 
 static READ_BY_AGENTS: LazyLock<AgentAnnotations> = LazyLock::new(|| Agents::INSTALLED.annotations());
@@ -87,6 +87,7 @@ impl Object {
             ObjectKind::Device => serde_json::from_slice(json).map(Self::Device),
             ObjectKind::Reservation => serde_json::from_slice(json).map(Self::Reservation),
             ObjectKind::PodGroup => serde_json::from_slice(json).map(Self::PodGroup),
+            ObjectKind::Advisory(kind) => serde_json::from_slice(json).map(|object| Self::Advisory(kind, object)),
         };
         match decoded {
             Ok(object) => Ok((object, None)),
@@ -115,6 +116,7 @@ impl Object {
             ObjectKind::Device => Self::Device(custom(metadata)),
             ObjectKind::Reservation => Self::Reservation(custom(metadata)),
             ObjectKind::PodGroup => Self::PodGroup(custom(metadata)),
+            ObjectKind::Advisory(kind) => Self::Advisory(kind, Box::new(Advisory { metadata, ..Advisory::default() })),
         }
     }
 }

@@ -1,11 +1,16 @@
 //! Which of the devices with room each strategy takes.
 
-use crate::model::{Amounts, DeviceKind, Dimension, PerKind, Strategy, WHOLE};
+use crate::model::{Amounts, DeviceKind, DeviceSet, Dimension, PerKind, Strategy, WHOLE};
 
 /// Orders the devices that could each serve a request. Topology and reservations narrow the choice first.
 pub trait Ranking {
     /// For taking `taken`, which has both memory forms, of a device with `free` of `total`. Higher wins.
     fn rank(&self, kind: DeviceKind, total: &Amounts, free: &Amounts, taken: &Amounts) -> i64;
+
+    /// The devices that come last, whatever their rank.
+    fn shunned(&self, _: DeviceKind) -> DeviceSet {
+        DeviceSet::NONE
+    }
 }
 
 /// They have equal weights. Compute is not among them.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::{
     claim::{Claim, Stage},
     devices::{CardOwner, Devices},
+    neighbours::Neighbours,
     unaccounted::Unaccounted,
 };
 use crate::{
@@ -46,6 +47,7 @@ pub(super) struct NodeBook {
     pub spare: Load,
     pub class: ClassId,
     stock: OnceLock<Option<Stock>>,
+    neighbours: OnceLock<Neighbours>,
 }
 
 impl NodeBook {
@@ -79,6 +81,11 @@ impl NodeBook {
         let grants = firm.filter_map(|claim| claim.grant.as_ref());
         self.lost_use = self.readable_inventory().map(|inventory| inventory.lost_use(grants)).unwrap_or_default();
         self.stock.take();
+        self.neighbours.take();
+    }
+
+    pub fn neighbours(&self) -> &Neighbours {
+        self.neighbours.get_or_init(|| Neighbours::of(&self.claims))
     }
 
     /// What is left for the packer to value, with every claim and plan counted.

@@ -8,6 +8,8 @@ use crate::objects::Text;
 pub enum Change {
     /// By UID: it is new, has changed, is no longer pending, or has lost a soft claim.
     PendingPod(Arc<str>),
+    /// By UID: we have refused the node that Volcano chose for it.
+    Refused(Arc<str>),
     /// A PodGroup's terms or a gang's members, by `namespace/name`.
     Group(Text),
     /// The object or its consumers, by name.

@@ -101,6 +101,8 @@ impl Ledger {
         let expired: Vec<Arc<str>> =
             self.soft.iter().filter(|(_, soft)| soft.until <= now).map(|(uid, _)| uid.clone()).collect();
         expired.iter().for_each(|uid| self.drop_soft(uid));
+        let lapsed: Vec<_> = self.evictions.extract_if(|_, until| *until <= now).collect();
+        lapsed.iter().for_each(|(uid, _)| self.set_evicting(uid, None));
     }
 
     /// Forgets all that only a leader knows. The next leader fences those Bindings.
@@ -114,7 +116,13 @@ impl Ledger {
         }
     }
 
-    pub fn set_evicting(&mut self, uid: &str, evicting: bool) {
+    /// None takes the mark off.
+    pub fn set_evicting(&mut self, uid: &str, until: Option<Instant>) {
+        let evicting = until.is_some();
+        match until {
+            Some(until) => self.evictions.insert(uid.into(), until),
+            None => self.evictions.remove(uid),
+        };
         if let Some(index) = self.pods.get(uid).and_then(|entry| entry.firm) {
             self.mark_evicting(index, |claim| if &*claim.pod.uid == uid { evicting } else { claim.evicting });
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::rules::TopologyWish;
 use crate::objects::{Custom, PodFacts, Text};
 
 #[derive(Default)]
@@ -12,8 +13,10 @@ pub struct Group {
     pub min_member: usize,
     /// `minMember` as written, which may be zero.
     pub(super) floor: usize,
-    /// It asks for task or network topology, which only Volcano can score.
+    /// It asks for task or network topology, which Volcano scores in ways that we do not.
     pub has_topology: bool,
+    pub(super) topology: Option<TopologyWish>,
+    pub(super) queue: Option<Text>,
     pub members: Vec<Arc<PodFacts>>,
 }
 
@@ -37,14 +40,15 @@ impl Groups {
         let before = (group.min_member, group.has_topology);
         group.floor = spec["minMember"].as_u64().unwrap_or(0) as usize;
         group.min_member = group.floor.max(1);
-        group.has_topology = !spec["networkTopology"].is_null()
-            || !spec["subGroupPolicy"].is_null()
+        group.queue = spec["queue"].as_str().filter(|queue| !queue.is_empty()).map(Text::from);
+        group.topology = TopologyWish::of(spec);
+        group.has_topology = group.topology.is_some()
             || metadata.annotations.keys().any(|key| key.starts_with("volcano.sh/task-topology"));
         before != (group.min_member, group.has_topology)
     }
 
     pub fn remove(&mut self, key: &str) -> bool {
-        self.edit(key, |group| (group.min_member, group.has_topology) = (0, false));
+        self.edit(key, |group| *group = Group { members: std::mem::take(&mut group.members), ..Group::default() });
         true
     }
 

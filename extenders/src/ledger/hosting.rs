@@ -11,6 +11,8 @@ pub struct Hosting {
     pub extenders: Vec<Hosted>,
     pub privileges: Privileges,
     pub agents: Agents,
+    /// Keep the replicas of a Deployment or StatefulSet apart where that strands little.
+    pub spreads_replicas: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +28,12 @@ impl Hosting {
     pub fn all(agents: Agents, strategy: Strategy) -> Self {
         let hosted =
             |kind| Hosted { kind, resources: agents.resource_names(kind).into_iter().collect(), strategy, weight: 1 };
-        Self { extenders: DeviceKind::ALL.map(hosted).into(), privileges: Privileges::default(), agents }
+        Self {
+            extenders: DeviceKind::ALL.map(hosted).into(),
+            privileges: Privileges::default(),
+            agents,
+            spreads_replicas: true,
+        }
     }
 
     pub fn hosts(&self, resource: &str) -> bool {

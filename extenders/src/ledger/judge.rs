@@ -1,19 +1,17 @@
 //! Which node, and which of its devices, the configured strategies prefer for one pod.
 
-use std::sync::Arc;
-
 use super::{
     applicant::Applicant,
     book::NodeBook,
     claim::{Claim, Stage},
     devices::Devices,
     hosting::Hosting,
-    node_rules::Purpose,
     rejection::Rejection,
+    replicas::Replicas,
 };
 use crate::{
     allocate::{Pool, PriceList, Quote, Ranking, Refusal, Stock},
-    model::{Amounts, DeviceKind, Family, Grant, PerKind, Request, Strategy},
+    model::{Amounts, DeviceKind, DeviceSet, Family, Grant, PerKind, Request, Strategy},
     objects::Load,
 };
 
@@ -24,8 +22,8 @@ const HALVING_WASTE: f32 = 1.0;
 /// How good a node is for a pod. A reservation that serves the pod outranks any score.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub(super) struct Merit {
-    reservation: Option<u32>,
-    score: f32,
+    pub reservation: Option<u32>,
+    pub score: f32,
 }
 
 /// The most that any GPU node has had.
@@ -36,7 +34,9 @@ pub(super) struct Largest {
 }
 
 pub(super) struct Judge<'a> {
-    applicant: &'a Applicant,
+    pub applicant: &'a Applicant,
+    /// Whether its replicas are kept apart.
+    is_spread: bool,
     prices: &'a PriceList,
     largest: Largest,
     strategies: PerKind<Strategy>,
@@ -44,25 +44,18 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(applicant: &'a Applicant, hosting: &Hosting, prices: &'a PriceList, largest: Largest) -> Self {
+    pub fn new(
+        applicant: &'a Applicant,
+        hosting: &Hosting,
+        prices: &'a PriceList,
+        largest: Largest,
+        is_spread: bool,
+    ) -> Self {
         let preference = applicant.request.as_ref().and_then(|request| request.preference);
         let configured = |kind| hosting.of_kind(kind).map(|hosted| hosted.strategy);
         let strategies = PerKind::from_fn(|kind| preference.or(configured(kind)).unwrap_or_default());
         let weights = PerKind::from_fn(|kind| hosting.of_kind(kind).map_or(1.0, |hosted| hosted.weight as f32));
-        Self { applicant, prices, largest, strategies, weights }
-    }
-
-    /// The position of the best node once every claim and plan is counted. The first of equals wins.
-    pub fn best_of(&self, books: &[Arc<NodeBook>], purpose: Purpose) -> Option<usize> {
-        let mut best: Option<(Merit, usize)> = None;
-        for (at, book) in books.iter().enumerate().filter(|(_, book)| book.spare.covers(self.applicant.facts.load)) {
-            let Some(merit) = self.merit(book) else { continue };
-            // The scheduler's rules cost more than a score, so only a new best is put to them.
-            if best.is_none_or(|(best, _)| merit > best) && book.accepts(self.applicant, purpose) {
-                best = Some((merit, at));
-            }
-        }
-        best.map(|(_, at)| at)
+        Self { applicant, is_spread, prices, largest, strategies, weights }
     }
 
     /// Chooses devices that are free of every claim from `firmness` up, and of softer ones if possible.
@@ -98,23 +91,27 @@ impl<'a> Judge<'a> {
 
     /// None when the pod's devices do not fit, with every claim and plan counted.
     pub fn merit(&self, book: &NodeBook) -> Option<Merit> {
-        self.merit_with(book.planned(), book.stock(), book.spare)
+        self.merit_with(book, book.planned(), book.stock(), book.spare)
     }
 
     fn allocate(&self, book: &NodeBook, pool: &Pool, request: &Request) -> Result<Grant, Refusal> {
         let stock = Stock::of(pool, book.class, book.spare_after(self.applicant.others_from(Stage::Planned)));
-        pool.allocate(request, &Choice { cards: self.quote(Some(&stock), Some(request)), otherwise: self.strategies })
+        let (cards, shunned) = self.quote(book, Some(&stock), Some((pool, request))).unzip();
+        pool.allocate(request, &Choice { cards, shunned: shunned.unwrap_or_default(), otherwise: self.strategies })
     }
 
-    pub fn merit_with(&self, devices: &Devices, stock: Option<&Stock>, spare: Load) -> Option<Merit> {
+    pub fn merit_with(&self, book: &NodeBook, devices: &Devices, stock: Option<&Stock>, spare: Load) -> Option<Merit> {
         let Some(request) = &self.applicant.request else {
-            return Some(Merit { reservation: None, score: self.gpu_score(devices.open_pool(), None, stock, spare) });
+            return Some(Merit {
+                reservation: None,
+                score: self.gpu_score(book, devices.open_pool(), None, stock, spare),
+            });
         };
         let Some((pool, request)) = devices.serving(request).ok()? else { return Some(Merit::default()) };
         pool.fits(request).ok()?;
         let asks_for_cards = request.demand(DeviceKind::Gpu).is_some();
         let score = |kind: DeviceKind| match (kind.family(), self.strategies[kind]) {
-            (Family::Card, _) => self.gpu_score(Some(pool), Some(request), stock, spare),
+            (Family::Card, _) => self.gpu_score(book, Some(pool), Some(request), stock, spare),
             // Cards are the dear part, so they alone choose the node.
             (Family::Percent, Strategy::LeastFragmentation) if asks_for_cards => 0.0,
             (Family::Percent, strategy) => strategy.node_score(pool, request, kind),
@@ -124,12 +121,21 @@ impl<'a> Judge<'a> {
     }
 
     /// From 0 to 100, but for `LeastFragmentation`, whose score is minus the waste.
-    fn gpu_score(&self, pool: Option<&Pool>, request: Option<&Request>, stock: Option<&Stock>, spare: Load) -> f32 {
+    fn gpu_score(
+        &self,
+        book: &NodeBook,
+        pool: Option<&Pool>,
+        request: Option<&Request>,
+        stock: Option<&Stock>,
+        spare: Load,
+    ) -> f32 {
         let left = spare.minus(self.applicant.facts.load);
         let part = |left: f32, of: i64| (left / of.max(1) as f32).clamp(0.0, 1.0);
         let cpu_left = part(left.milli_cpu as f32, self.largest.load.milli_cpu);
         match (self.strategies[DeviceKind::Gpu], pool.zip(request)) {
-            (Strategy::LeastFragmentation, _) => self.quote(stock, request).map_or(0.0, |quote| -quote.waste),
+            (Strategy::LeastFragmentation, _) => {
+                self.quote(book, stock, pool.zip(request)).map_or(0.0, |(quote, _)| -quote.waste)
+            }
             (Strategy::BestFit, _) => {
                 let taken = |pool: &Pool| {
                     let (demand, capacity) = (request?.demand(DeviceKind::Gpu)?, pool.capacity(DeviceKind::Gpu));
@@ -149,10 +155,25 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn quote(&self, stock: Option<&Stock>, request: Option<&Request>) -> Option<Quote<'_>> {
-        let demand = request.and_then(|request| request.demand(DeviceKind::Gpu));
+    /// With the cards that it keeps off.
+    fn quote(
+        &self,
+        book: &NodeBook,
+        stock: Option<&Stock>,
+        served: Option<(&Pool, &Request)>,
+    ) -> Option<(Quote<'_>, DeviceSet)> {
+        let demand = served.and_then(|(_, request)| request.demand(DeviceKind::Gpu));
         let stock = stock.filter(|_| self.strategies[DeviceKind::Gpu] == Strategy::LeastFragmentation)?;
-        self.prices.quote(stock, self.applicant.facts.load, demand)
+        let quote_on = |stock: &Stock| self.prices.quote(stock, self.applicant.facts.load, demand);
+        let quote = quote_on(stock)?;
+        let replicas = self.is_spread.then(|| Replicas::on(book, &self.applicant.facts)).flatten();
+        Some(match replicas.zip(served.zip(demand)) {
+            Some((replicas, ((pool, _), demand))) => {
+                let apart = stock.shunning(pool, replicas.cards, demand).and_then(|stock| quote_on(&stock));
+                replicas.cheaper_of(quote, apart)
+            }
+            None => (quote, DeviceSet::NONE),
+        })
     }
 
     /// At least 1, so that any node that fits beats one that plans have filled.
@@ -178,6 +199,7 @@ impl<'a> Judge<'a> {
 
 struct Choice<'a> {
     cards: Option<Quote<'a>>,
+    shunned: DeviceSet,
     otherwise: PerKind<Strategy>,
 }
 
@@ -187,6 +209,10 @@ impl Ranking for Choice<'_> {
             Some(quote) => quote.rank(kind, total, free, taken),
             None => self.otherwise.rank(kind, total, free, taken),
         }
+    }
+
+    fn shunned(&self, kind: DeviceKind) -> DeviceSet {
+        if kind == DeviceKind::Gpu { self.shunned } else { DeviceSet::NONE }
     }
 }
 

@@ -10,16 +10,21 @@ mod change;
 mod claim;
 mod claims;
 mod devices;
+mod gang;
 mod groups;
 mod hosting;
 mod judge;
+mod neighbours;
 mod node_rules;
 mod observe;
 mod plan;
 mod queries;
 mod rejection;
+mod replicas;
 mod report;
+mod rules;
 mod scoring;
+mod search;
 mod snapshot;
 mod state;
 mod unaccounted;
@@ -31,11 +36,14 @@ pub use self::{
     change::Change,
     claim::Stage,
     claims::SessionTask,
+    gang::{Gang, GangNeeds, GangPlan},
     hosting::{Hosted, Hosting},
     node_rules::Purpose,
     rejection::Rejection,
     report::{ClaimReport, NodeReport},
-    snapshot::{ChosenNode, GangNeeds, Snapshot},
+    rules::{Advice, Lessons, Nominee, Rule},
+    search::Obstacle,
+    snapshot::{ChosenNode, Snapshot},
     state::Ledger,
     victims::Evictor,
     waitlist::Waitlist,

@@ -19,7 +19,7 @@ impl NodeBook {
         match purpose {
             Purpose::Nomination => self.advertises_all_of(applicant) && self.suits(applicant),
             Purpose::Placement if applicant.pod.is_bound() => self.name == applicant.pod.spec.node_name,
-            Purpose::Placement => self.suits(applicant),
+            Purpose::Placement => !self.asks_to_be_avoided(applicant) && self.suits(applicant),
             Purpose::Retry => self.node.is_some() && self.scheduler_objection(applicant).is_none(),
         }
     }
@@ -38,18 +38,23 @@ impl NodeBook {
         let is_full = || !self.spare_after(applicant.others_from(Stage::Tentative)).covers(applicant.facts.load);
         // The gateway publishes the other names, but only the vendor's plugin does these.
         let is_unadvertised = || self.lacks(applicant, |name| VENDOR_GPUS.contains(&name)).is_some();
-        self.objection(applicant, |effect| effect != "PreferNoSchedule")
+        self.objection(applicant)
             .or_else(|| is_unadvertised().then_some("the node does not advertise the GPU resource that the pod names"))
             .or_else(|| is_full().then_some("too little CPU, memory or pod slots"))
     }
 
-    /// A plan also keeps off nodes that ask to be avoided, since it bypasses the scheduler's scoring.
+    /// Whether it has a `PreferNoSchedule` taint that the pod does not tolerate.
+    pub fn asks_to_be_avoided(&self, applicant: &Applicant) -> bool {
+        let mut taints = self.node.iter().flat_map(|node| &node.spec.taints);
+        taints.any(|taint| taint.is_soft() && !applicant.pod.tolerates(taint))
+    }
+
     fn suits(&self, applicant: &Applicant) -> bool {
         let Some(node) = &self.node else { return false };
         let is_listed_in_device = |name: &str| self.listing().is_some() && self.agents.kind_of(name).is_some();
         let is_offered =
             |(name, _): &(Text, i64)| is_listed_in_device(name) || node.status.allocatable.get(name).is_some();
-        self.objection(applicant, |_| true).is_none()
+        self.objection(applicant).is_none()
             && applicant.facts.extended.iter().all(is_offered)
             && self.totals_fit(&applicant.facts, applicant.others_from(Stage::Planned))
     }
@@ -61,13 +66,13 @@ impl NodeBook {
         names.find(|name| is_checked(name) && self.advertised(name) <= Some(0))
     }
 
-    fn objection(&self, applicant: &Applicant, repels: impl Fn(&str) -> bool) -> Option<&'static str> {
+    fn objection(&self, applicant: &Applicant) -> Option<&'static str> {
         let (node, pod) = (self.node.as_ref()?, &applicant.pod);
         if node.spec.unschedulable {
             Some("the node is cordoned")
         } else if !pod.selects(node) {
             Some("the pod's node selector or affinity does not match")
-        } else if node.spec.taints.iter().any(|taint| repels(&taint.effect) && !pod.tolerates(taint)) {
+        } else if node.spec.taints.iter().any(|taint| !taint.is_soft() && !pod.tolerates(taint)) {
             Some("the pod does not tolerate a taint")
         } else {
             None

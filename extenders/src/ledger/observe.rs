@@ -15,7 +15,7 @@ use super::{
 use crate::{
     agents::{NodeSource, koordlet::read_reservation},
     model::{Phase, Reservation},
-    objects::{Custom, Load, Node, Object, ObjectKind, Pod, PodFacts, Text},
+    objects::{AdvisoryKind, Custom, Load, Node, Object, ObjectKind, Pod, PodFacts, Text},
 };
 
 impl Ledger {
@@ -47,14 +47,17 @@ impl Ledger {
                 ObjectKind::Pod => Box::new(self.pods.iter().filter(|(_, pod)| pod.is_pod).map(|(uid, _)| &**uid)),
                 ObjectKind::Reservation => Box::new(self.reservations.keys().map(Text::as_str)),
                 ObjectKind::PodGroup => Box::new(self.groups.0.keys().map(Text::as_str)),
+                ObjectKind::Advisory(kind) => Box::new(self.advisories.keys(kind).into_iter().map(Text::as_str)),
             };
             for key in known.filter(unseen).map(Text::from).collect::<Vec<_>>() {
                 self.remove_key(kind, &key);
             }
         }
-        self.listed.insert(kind);
-        self.reprice();
-        self.note(|| Change::Everything);
+        if !kind.is_advisory() {
+            self.listed.insert(kind);
+            self.reprice();
+            self.note(|| Change::Everything);
+        }
     }
 
     pub fn apply(&mut self, object: Object) {
@@ -68,6 +71,7 @@ impl Ledger {
             Object::Device(device) => self.apply_device(&device),
             Object::Reservation(reservation) => self.apply_reservation(&reservation),
             Object::PodGroup(pod_group) => self.edit_group(&key, |groups| groups.apply(key.clone(), &pod_group)),
+            Object::Advisory(kind, object) => self.advisories.set(kind, key, Some(&object)),
         }
     }
 
@@ -128,7 +132,9 @@ impl Ledger {
                 self.watched_pod_version = self.watched_pod_version.max(metadata.version());
                 metadata.uid.clone()
             }
-            ObjectKind::PodGroup => format_compact!("{}/{}", metadata.namespace, metadata.name),
+            ObjectKind::PodGroup | ObjectKind::Advisory(AdvisoryKind::PersistentVolumeClaim) => {
+                format_compact!("{}/{}", metadata.namespace, metadata.name)
+            }
             _ => metadata.name.clone(),
         }
     }
@@ -137,6 +143,7 @@ impl Ledger {
         match (kind, self.book_of.get(key).copied()) {
             (ObjectKind::Pod, _) => self.forget_pod(key),
             (ObjectKind::PodGroup, _) => self.edit_group(key, |groups| groups.remove(key)),
+            (ObjectKind::Advisory(kind), _) => self.advisories.set(kind, key.into(), None),
             (ObjectKind::Reservation, _) => {
                 if let Some(reservation) = self.drop_reservation(key) {
                     self.forget_pod(&reservation.metadata.uid);

@@ -5,7 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    applicant::Applicant, claim::Stage, devices::on_unknown_node, groups::Group, rejection::Rejection, state::Ledger,
+    applicant::Applicant,
+    claim::{Claim, Stage},
+    devices::on_unknown_node,
+    groups::Group,
+    rejection::Rejection,
+    state::Ledger,
 };
 use crate::{
     agents::{BindPlan, Requests},
@@ -124,6 +129,11 @@ impl Ledger {
     /// Whether a scheduler has put the pod on a node, if only tentatively.
     pub fn is_placed(&self, uid: &str) -> bool {
         self.claim_of(uid).is_some_and(|(_, stage, _)| stage > Stage::Planned)
+    }
+
+    /// Whether some pod on the node is terminating or being evicted.
+    pub fn is_being_vacated(&self, node: &str) -> bool {
+        self.book(node).is_some_and(|book| book.claims.iter().any(Claim::is_leaving))
     }
 
     /// What a bind must write for the node's agent. None if no agent lists devices there.

@@ -38,7 +38,7 @@ impl Ledger {
             }
             let others = applicant.others_from(Stage::Planned);
             let (devices, spare) = (book.devices(others), book.spare_after(others));
-            judge.merit_with(&devices, book.stock_of(&devices, spare).as_ref(), spare)
+            judge.merit_with(book, &devices, book.stock_of(&devices, spare).as_ref(), spare)
         };
         let merits: Vec<Option<Merit>> = nodes.into_iter().map(merit_of).collect();
         let best = merits.iter().flatten().copied().reduce(|best, merit| if merit > best { merit } else { best });

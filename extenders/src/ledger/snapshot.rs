@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::{
     applicant::Applicant,
     book::{NodeBook, NodeIndex},
-    claim::{Claim, Stage},
     hosting::Hosting,
     judge::{Judge, Largest},
     node_rules::Purpose,
+    rules::{Nominee, Standings},
+    search::{Obstacle, Search},
 };
 use crate::{allocate::PriceList, objects::Text};
 
@@ -29,27 +28,8 @@ pub struct Snapshot {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ChosenNode {
     pub name: Text,
-    pub(super) index: usize,
-}
-
-/// How many members of each shape a gang has.
-pub struct GangNeeds {
-    samples: Vec<Applicant>,
-    counts: Vec<i64>,
-}
-
-impl GangNeeds {
-    pub fn of(members: &[Applicant]) -> Self {
-        let mut shapes = HashMap::<u64, (&Applicant, i64)>::default();
-        members.iter().for_each(|member| shapes.entry(member.shape()).or_insert((member, 0)).1 += 1);
-        let (samples, counts) = shapes.into_values().map(|(sample, count)| (sample.clone(), count)).unzip();
-        Self { samples, counts }
-    }
-
-    /// One member of each shape.
-    pub fn samples(&self) -> &[Applicant] {
-        &self.samples
-    }
+    /// It stays the same for as long as the node exists.
+    pub position: usize,
 }
 
 impl Snapshot {
@@ -58,52 +38,48 @@ impl Snapshot {
         self.openings
     }
 
-    /// The best node once every claim and plan is counted.
-    pub fn best_node(&self, applicant: &Applicant, purpose: Purpose) -> Option<ChosenNode> {
-        let index = self.judge(applicant).best_of(&self.books, purpose)?;
-        Some(ChosenNode { name: self.books[index].name.clone(), index })
+    /// The best node for a Reservation, once every claim and plan is counted.
+    pub fn best_place(&self, applicant: &Applicant) -> Option<ChosenNode> {
+        let (judge, standings) = (self.judge(applicant, false), Standings::default());
+        let search = Search { judge, books: &self.books, purpose: Purpose::Placement, standings, weight: None };
+        search.best().map(|at| self.node_at(at))
     }
 
-    /// A node to nominate for each member, or None if some member has none or `may_go_on` turns false.
-    pub fn plan_gang(&self, members: &[Applicant], mut may_go_on: impl FnMut() -> bool) -> Option<Vec<ChosenNode>> {
-        let mut trial = self.clone();
-        let place = |member: &Applicant| {
-            let node = trial.best_node(member, Purpose::Nomination).filter(|_| may_go_on())?;
-            let grant = trial.judge(member).choose(&trial.books[node.index], Stage::Planned, |_| true).ok()?;
-            let book = Arc::make_mut(&mut trial.books[node.index]);
-            book.put_claim(Claim::new(member.facts.clone(), Stage::Planned, grant));
-            book.refresh();
-            Some(node)
-        };
-        members.iter().map(place).collect()
+    /// The node to nominate, once every claim and plan is counted.
+    pub fn best_node(&self, nominee: &Nominee) -> Result<ChosenNode, Obstacle> {
+        self.best_within(nominee, Standings::default())
     }
 
-    /// Rules out most gangs that do not fit with one pass over the nodes, where planning takes one for each member.
-    pub fn may_have_room_for(&self, gang: &GangNeeds) -> bool {
-        gang.samples.iter().zip(gang.counts.iter().copied()).all(|(member, mut left)| {
-            self.books.iter().any(|book| {
-                left = left.saturating_sub(most_copies(book, member));
-                left <= 0
-            })
-        })
+    /// Every node that could be nominated, the best first.
+    pub fn candidates(&self, nominee: &Nominee) -> Vec<ChosenNode> {
+        self.search(nominee, Standings::default()).all().into_iter().map(|at| self.node_at(at)).collect()
+    }
+
+    pub(super) fn best_within(&self, nominee: &Nominee, confined: Standings) -> Result<ChosenNode, Obstacle> {
+        let search = self.search(nominee, confined);
+        search.best().map(|at| self.node_at(at)).ok_or_else(|| search.obstacle())
     }
 
     pub(super) fn opened_since(&self, openings: u64) -> impl Iterator<Item = NodeIndex> {
         (0..).zip(&self.opened_at).filter(move |(_, at)| **at > openings).map(|(index, _)| index)
     }
 
-    fn judge<'a>(&'a self, applicant: &'a Applicant) -> Judge<'a> {
-        Judge::new(applicant, &self.hosting, &self.prices, self.largest)
+    pub(super) fn judge<'a>(&'a self, applicant: &'a Applicant, is_spread: bool) -> Judge<'a> {
+        Judge::new(applicant, &self.hosting, &self.prices, self.largest, is_spread)
     }
-}
 
-/// No more pods like this one fit on the node.
-fn most_copies(book: &NodeBook, applicant: &Applicant) -> i64 {
-    let by_devices = match applicant.request.as_ref().map(|requests| book.planned().serving(requests)) {
-        Some(Ok(Some((pool, request)))) => request.demands().map(|demand| pool.copies_of(demand)).min(),
-        Some(Ok(None)) | None => None,
-        Some(Err(_)) => Some(0),
-    };
-    let copies = book.spare.copies_of(applicant.facts.load).min(by_devices.unwrap_or(i64::MAX));
-    if copies > 0 && book.accepts(applicant, Purpose::Nomination) { copies } else { 0 }
+    fn search<'a>(&'a self, nominee: &'a Nominee, confined: Standings) -> Search<'a> {
+        let own_weight = || nominee.applicant.request.as_ref().map_or(0, |it| self.hosting.weight_for(it)) as f32;
+        Search {
+            judge: self.judge(&nominee.applicant, nominee.is_spread),
+            books: &self.books,
+            purpose: Purpose::Nomination,
+            standings: nominee.judge_nodes(&self.books, confined),
+            weight: nominee.advice.as_ref().map(|_| own_weight()),
+        }
+    }
+
+    fn node_at(&self, position: usize) -> ChosenNode {
+        ChosenNode { name: self.books[position].name.clone(), position }
+    }
 }

@@ -8,9 +8,10 @@ use super::{
     applicant::Applicant,
     book::{NodeBook, NodeIndex},
     change::Change,
-    groups::Groups,
+    groups::{Group, Groups},
     hosting::Hosting,
     judge::{Judge, Largest},
+    rules::Advisories,
 };
 use crate::{
     allocate::Packer,
@@ -34,7 +35,10 @@ pub struct Ledger {
     pub(super) pending: HashMap<Arc<str>, Arc<Pod>>,
     /// The pods that have a soft claim, so that expiry need not visit every pod.
     pub(super) soft: HashMap<Arc<str>, SoftClaim>,
+    /// When each mark of `Claim::evicting` lapses. Volcano does not say if an eviction fails.
+    pub(super) evictions: HashMap<Arc<str>, Instant>,
     pub(super) groups: Groups,
+    pub(super) advisories: Advisories,
     pub(super) reservations: HashMap<Text, Arc<Reservation>>,
     pub(super) listed: HashSet<ObjectKind>,
     /// The keys seen so far by each list under way; what it never shows is removed at its end.
@@ -69,9 +73,9 @@ impl Ledger {
         &self.hosting
     }
 
-    /// Whether every kind has been listed to the end, with no new list under way.
+    /// Whether every essential kind has been listed to the end, with no new list under way.
     pub fn is_synced(&self) -> bool {
-        self.listed.len() == ObjectKind::ALL.len()
+        self.listed.len() == ObjectKind::ESSENTIAL.len()
     }
 
     /// Goes up whenever some node may have gained room.
@@ -99,7 +103,13 @@ impl Ledger {
     }
 
     pub(super) fn judge<'a>(&'a self, applicant: &'a Applicant) -> Judge<'a> {
-        Judge::new(applicant, &self.hosting, &self.packer.prices, self.largest)
+        Judge::new(applicant, &self.hosting, &self.packer.prices, self.largest, self.is_spread(&applicant.facts))
+    }
+
+    /// A gang's members work together, so they are packed.
+    pub(super) fn is_spread(&self, pod: &PodFacts) -> bool {
+        let is_in_gang = || pod.group.as_ref().and_then(|key| self.groups.0.get(key)).is_some_and(Group::is_gang);
+        self.hosting.spreads_replicas && pod.presence.workload.is_some() && !is_in_gang()
     }
 
     pub(super) fn nodes_claimed_by(&self, uid: &str) -> [Option<NodeIndex>; 2] {

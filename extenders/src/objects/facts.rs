@@ -1,10 +1,10 @@
-//! The size of a pod, kept for as long as it is unfinished.
+//! The size and the presence of a pod, kept for as long as it is unfinished.
 
 use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use super::{keys::GROUP_NAME, meta::Text, pod::Pod, quantity::ResourceList};
+use super::{keys::GROUP_NAME, meta::Text, pod::Pod, presence::Presence, quantity::ResourceList};
 
 #[derive(Debug, PartialEq)]
 pub struct PodFacts {
@@ -17,6 +17,7 @@ pub struct PodFacts {
     pub extended: Box<[(Text, i64)]>,
     /// Its PodGroup, as `namespace/name`.
     pub group: Option<Text>,
+    pub presence: Presence,
 }
 
 /// The ordinary resources of a pod or node.
@@ -47,6 +48,7 @@ impl PodFacts {
             },
             extended: extended.filter(|(_, amount)| *amount > 0).collect(),
             group: metadata.annotation(GROUP_NAME).map(|group| format_compact!("{}/{group}", metadata.namespace)),
+            presence: Presence::of(pod),
         }
     }
 

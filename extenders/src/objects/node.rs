@@ -37,3 +37,10 @@ pub struct Taint {
     pub value: Text,
     pub effect: Text,
 }
+
+impl Taint {
+    /// It only lowers the node's score.
+    pub fn is_soft(&self) -> bool {
+        self.effect == "PreferNoSchedule"
+    }
+}

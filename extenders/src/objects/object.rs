@@ -3,7 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{meta::Meta, node::Node, pod::Pod};
+use super::{
+    advisory::{Advisory, AdvisoryKind},
+    meta::Meta,
+    node::Node,
+    pod::Pod,
+};
 
 /// A custom resource, left loosely typed so that a malformed one spoils only itself.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -25,6 +30,7 @@ pub enum Object {
     Device(Custom),
     Reservation(Custom),
     PodGroup(Custom),
+    Advisory(AdvisoryKind, Box<Advisory>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,10 +40,16 @@ pub enum ObjectKind {
     Device,
     Reservation,
     PodGroup,
+    Advisory(AdvisoryKind),
 }
 
 impl ObjectKind {
-    pub const ALL: [Self; 5] = [Self::Node, Self::Pod, Self::Device, Self::Reservation, Self::PodGroup];
+    /// Nothing is decided without a current view of these.
+    pub const ESSENTIAL: [Self; 5] = [Self::Node, Self::Pod, Self::Device, Self::Reservation, Self::PodGroup];
+
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::Advisory(_))
+    }
 }
 
 impl Object {
@@ -48,6 +60,7 @@ impl Object {
             Self::Device(_) => ObjectKind::Device,
             Self::Reservation(_) => ObjectKind::Reservation,
             Self::PodGroup(_) => ObjectKind::PodGroup,
+            Self::Advisory(kind, _) => ObjectKind::Advisory(*kind),
         }
     }
 
@@ -56,6 +69,7 @@ impl Object {
             Self::Node(node) => &node.metadata,
             Self::Pod(pod) => &pod.metadata,
             Self::Device(custom) | Self::Reservation(custom) | Self::PodGroup(custom) => &custom.metadata,
+            Self::Advisory(_, object) => &object.metadata,
         }
     }
 }

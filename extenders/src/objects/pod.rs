@@ -7,6 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     meta::{Meta, StringMap, Text, nullable},
     node::{Node, Taint},
+    placement::{Affinity, Port, SpreadConstraint, Volume},
     quantity::{Quantity, QuantityError, ResourceList},
     selector::NodeSelector,
 };
@@ -49,7 +50,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub scheduling_gates: Vec<SchedulingGate>,
     #[serde(deserialize_with = "nullable")]
-    topology_spread_constraints: Vec<IgnoredAny>,
+    pub topology_spread_constraints: Vec<SpreadConstraint>,
     #[serde(deserialize_with = "nullable")]
     resource_claims: Vec<IgnoredAny>,
     #[serde(deserialize_with = "nullable")]
@@ -73,7 +74,7 @@ pub struct Container {
     pub resources: Resources,
     pub restart_policy: Option<Text>,
     #[serde(deserialize_with = "nullable")]
-    ports: Vec<Port>,
+    pub(super) ports: Vec<Port>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -81,23 +82,6 @@ pub struct Container {
 pub struct Resources {
     pub requests: ResourceList,
     pub limits: ResourceList,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Affinity {
-    node_affinity: Option<NodeAffinity>,
-    pod_affinity: Option<IgnoredAny>,
-    pod_anti_affinity: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<NodeSelector>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "nullable")]
-    preferred: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -113,19 +97,6 @@ pub struct Toleration {
 #[serde(default)]
 pub struct SchedulingGate {
     pub name: Text,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    host_port: Option<i32>,
 }
 
 /// When a container runs, relative to the others.
@@ -159,7 +130,7 @@ pub(super) fn read_amount(resource: &str, amount: &Quantity) -> Result<i64, Quan
 
 impl PodSpec {
     pub fn required_node_affinity(&self) -> Option<&NodeSelector> {
-        self.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()
+        self.affinity.as_ref()?.node_affinity.required.as_ref()
     }
 }
 
@@ -224,21 +195,32 @@ impl Pod {
     pub fn has_preferences(&self) -> bool {
         let spec = &self.spec;
         let soft_or_pod_affinity = spec.affinity.as_ref().is_some_and(|affinity| {
-            affinity.pod_affinity.is_some()
-                || affinity.pod_anti_affinity.is_some()
-                || affinity.node_affinity.as_ref().is_some_and(|node| !node.preferred.is_empty())
+            affinity.pod_terms().next().is_some() || !affinity.node_affinity.preferred.is_empty()
         });
         soft_or_pod_affinity || !spec.topology_spread_constraints.is_empty() || spec.has_unread_rules
     }
 
-    /// Whether the spec has a placement rule that only the scheduler can evaluate.
-    pub fn has_scheduler_only_rules(&self) -> bool {
-        let spec = &self.spec;
-        let mut ports = spec.containers.iter().chain(&spec.init_containers).flat_map(|container| &container.ports);
+    /// Whether its node depends on more than its requests, its node selector, required node affinity and taints.
+    pub fn has_further_rules(&self) -> bool {
         self.has_preferences()
-            || !spec.resource_claims.is_empty()
-            || spec.volumes.iter().any(|volume| volume.persistent_volume_claim.or(volume.ephemeral).is_some())
-            || ports.any(|port| port.host_port.is_some_and(|port| port > 0))
+            || self.has_unmodelled_rules()
+            || self.claim_names().next().is_some()
+            || self.host_ports().next().is_some()
+    }
+
+    /// Whether the spec has a placement rule that only the scheduler can evaluate.
+    pub fn has_unmodelled_rules(&self) -> bool {
+        self.spec.has_unread_rules || !self.spec.resource_claims.is_empty()
+    }
+
+    /// Those of its PersistentVolumeClaims.
+    pub fn claim_names(&self) -> impl Iterator<Item = Text> {
+        self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
+    }
+
+    pub(super) fn host_ports(&self) -> impl Iterator<Item = &Port> {
+        let lasting = self.containers_in_order().filter(|(_, lifetime)| *lifetime == Lifetime::Lasting);
+        lasting.flat_map(|(container, _)| &container.ports).filter(|port| port.host_port > 0)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     keys::{GROUP_NAME, MANAGED, MIRROR, NOMINATED},
     meta::Text,
+    placement::Affinity,
     pod::{Container, Flaw, Pod, PodSpec, Total, read_amount},
     quantity::ResourceList,
 };
@@ -54,7 +55,7 @@ impl Pod {
         if let Some(domain) = read.domains.iter().find(|domain| hint_bytes(**domain) > MAX_HINT_BYTES) {
             return self.reduce(&format!("bytes of {domain} annotations"), hint_bytes(domain), MAX_HINT_BYTES, read);
         }
-        if !self.spec.has_few_placement_rules() {
+        if !self.has_few_placement_rules() {
             self.spec.forget_placement_rules();
         }
         // Such as kubectl's copy of the manifest. Of the others we read only names, or the key alone.
@@ -71,7 +72,6 @@ impl Pod {
         container.resources.requests = self.totals();
         let spec = &mut self.spec;
         (spec.containers, spec.init_containers, spec.overhead) = (vec![container], Vec::new(), ResourceList::default());
-        spec.volumes = Vec::new();
         spec.forget_placement_rules();
         spec.scheduling_gates.sort_by_key(|gate| !gate.name.starts_with(OUR_PREFIX));
         spec.scheduling_gates = spec.scheduling_gates.iter().take(8).cloned().collect();
@@ -127,21 +127,43 @@ impl Pod {
         };
         totals.into_iter().map(written).collect()
     }
+
+    /// Every node is tested against each of them.
+    fn has_few_placement_rules(&self) -> bool {
+        let spec = &self.spec;
+        let affinity = spec.affinity.as_deref();
+        let required = spec.required_node_affinity().into_iter().flat_map(|selector| &selector.node_selector_terms);
+        let preferred = affinity.into_iter().flat_map(|it| &it.node_affinity.preferred).map(|it| &it.preference);
+        let node_terms: Vec<_> = required.chain(preferred).collect();
+        let pod_terms: Vec<_> = affinity.into_iter().flat_map(Affinity::pod_terms).collect();
+        let spread = &spec.topology_spread_constraints;
+        let selectors = || {
+            let of_terms = pod_terms.iter().flat_map(|term| [&term.label_selector, &term.namespace_selector]);
+            of_terms.chain(spread.iter().map(|constraint| &constraint.label_selector)).flatten()
+        };
+        let expressions = || {
+            let of_nodes = node_terms.iter().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+            of_nodes.chain(selectors().flat_map(|selector| &selector.match_expressions))
+        };
+        let comparisons = expressions().count()
+            + selectors().flat_map(|selector| selector.match_labels.keys()).count()
+            + pod_terms.iter().flat_map(|term| &term.namespaces).count()
+            + spread.iter().flat_map(|constraint| &constraint.match_label_keys).count();
+        let rules = comparisons.max(node_terms.len() + pod_terms.len() + spread.len())
+            + spec.node_selector.keys().count()
+            + spec.tolerations.len();
+        let bytes: usize = expressions().flat_map(|rule| &rule.values).map(|it| size_of::<Text>() + it.len()).sum();
+        rules.max(self.host_ports().count()).max(self.claim_names().count()) <= MAX_PLACEMENT_RULES
+            && bytes <= MAX_PLACEMENT_BYTES
+    }
 }
 
 impl PodSpec {
-    /// Every node is tested against each of them.
-    fn has_few_placement_rules(&self) -> bool {
-        let terms = self.required_node_affinity().map_or(&[][..], |selector| &selector.node_selector_terms);
-        let expressions = || terms.iter().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
-        let rules = terms.len().max(expressions().count()) + self.node_selector.keys().count() + self.tolerations.len();
-        let bytes: usize = expressions().flat_map(|rule| &rule.values).map(|it| size_of::<Text>() + it.len()).sum();
-        rules <= MAX_PLACEMENT_RULES && bytes <= MAX_PLACEMENT_BYTES
-    }
-
-    /// The scheduler still applies them. We then take every node as possible, and choose none for it.
+    /// The scheduler still applies them. We then take every node as possible, and choose none for it unasked.
     fn forget_placement_rules(&mut self) {
         (self.affinity, self.node_selector, self.tolerations) = Default::default();
+        (self.topology_spread_constraints, self.volumes) = Default::default();
+        self.containers.iter_mut().chain(&mut self.init_containers).for_each(|it| it.ports = Vec::new());
         self.has_unread_rules = true;
     }
 }

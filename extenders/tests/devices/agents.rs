@@ -25,7 +25,7 @@ fn toy_node(name: &str, ids: &str) -> Object {
 fn mixed_cluster(strategy: Strategy) -> Ledger {
     let mut ledger = Ledger::new(Arc::new(Hosting::all(WITH_KOORDLET, strategy)));
     node_objects("koord", 2, "A").into_iter().chain([toy_node("toy", "a b")]).for_each(|object| ledger.apply(object));
-    ObjectKind::ALL.into_iter().for_each(|kind| ledger.end_list(kind));
+    ObjectKind::ESSENTIAL.into_iter().for_each(|kind| ledger.end_list(kind));
     ledger
 }
 

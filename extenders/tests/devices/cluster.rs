@@ -7,9 +7,9 @@ use std::{
 
 use extenders::{
     agents::{Agents, koordlet::grant_annotations},
-    ledger::{Applicant, Hosting, Ledger, Rejection},
+    ledger::{Applicant, Gang, Hosting, Ledger, Lessons, Nominee, Obstacle, Rejection},
     model::{DeviceKind, Grant, Strategy},
-    objects::{Object, ObjectKind, Pod},
+    objects::{Object, ObjectKind, Pod, Text},
 };
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::support::{card, nic, pod, read, with};
 
 pub fn empty_ledger(strategy: Strategy) -> Ledger {
     let mut ledger = Ledger::new(Arc::new(Hosting::all(Agents::INSTALLED, strategy)));
-    ObjectKind::ALL.into_iter().for_each(|kind| ledger.end_list(kind));
+    ObjectKind::ESSENTIAL.into_iter().for_each(|kind| ledger.end_list(kind));
     ledger
 }
 
@@ -75,4 +75,18 @@ pub fn verdict(ledger: &Ledger, applicant: &Applicant, node: &str) -> Result<(),
 
 pub fn later() -> Instant {
     Instant::now() + Duration::from_secs(600)
+}
+
+/// The node that the planner would nominate.
+pub fn nomination(ledger: &Ledger, applicant: &Applicant) -> Result<Text, Obstacle> {
+    ledger.snapshot().best_node(&nominee(ledger, applicant)).map(|node| node.name)
+}
+
+pub fn nominee(ledger: &Ledger, applicant: &Applicant) -> Nominee {
+    ledger.nominee(applicant.clone(), Lessons::default())
+}
+
+/// All of the members are needed.
+pub fn gang_of(ledger: &Ledger, members: &[Applicant]) -> Gang {
+    Gang { members: members.iter().map(|it| nominee(ledger, it)).collect(), needed: members.len(), topology: None }
 }

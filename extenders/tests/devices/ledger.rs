@@ -109,10 +109,10 @@ fn a_relist_removes_what_vanished_and_answers_nothing_meanwhile() {
     let mut ledger = ledger_of(LeastAllocated, &[("a", 1), ("b", 1)]);
     run(&mut ledger, named("deleted", "gpu=100"), "a");
 
-    ObjectKind::ALL.into_iter().for_each(|kind| ledger.begin_list(kind));
+    ObjectKind::ESSENTIAL.into_iter().for_each(|kind| ledger.begin_list(kind));
     node_objects("a", 1, "A").into_iter().for_each(|object| ledger.apply(object));
     assert!(!ledger.is_synced());
-    ObjectKind::ALL.into_iter().for_each(|kind| ledger.end_list(kind));
+    ObjectKind::ESSENTIAL.into_iter().for_each(|kind| ledger.end_list(kind));
 
     assert!(ledger.is_synced() && ledger.claim_of("deleted").is_none());
     assert_eq!(Vec::from_iter(ledger.node_names()), ["a"]);

@@ -1,8 +1,7 @@
 //! What the ledger reports as changed, snapshots, and the waitlist.
 
-use extenders::ledger::GangNeeds;
 use extenders::{
-    ledger::{Applicant, Change, Ledger, Purpose, SessionTask, Waitlist},
+    ledger::{Applicant, Change, Ledger, Obstacle, Purpose, SessionTask, Waitlist},
     model::Strategy,
     objects::{Object, Text},
 };
@@ -10,7 +9,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{arrive, bind, later, ledger_of, named, run},
+    cluster::{arrive, bind, gang_of, later, ledger_of, named, nomination, nominee, run},
     support::{annotated, hold, labelled, read, with},
 };
 
@@ -21,7 +20,7 @@ fn sweep(ledger: &mut Ledger, waitlist: &mut Waitlist<Text>) -> [Vec<Text>; 2] {
     while waitlist.is_sweeping() {
         let Some(uid) = waitlist.step(&snapshot) else { continue };
         let applicant = Applicant::new(ledger.pending_pod(&uid).unwrap().clone(), ledger.hosting()).unwrap();
-        if let Some(node) = snapshot.best_node(&applicant, Purpose::Nomination) {
+        if let Ok(node) = snapshot.best_node(&nominee(ledger, &applicant)) {
             ledger.plan_on(&applicant, &node.name, later()).unwrap();
             ledger.refresh_snapshot(&mut snapshot, &node);
             waitlist.remove(&uid);
@@ -34,7 +33,7 @@ fn sweep(ledger: &mut Ledger, waitlist: &mut Waitlist<Text>) -> [Vec<Text>; 2] {
 
 fn wait(ledger: &mut Ledger, waitlist: &mut Waitlist<Text>, pod: Value) {
     let applicant = arrive(ledger, pod);
-    assert_eq!(ledger.snapshot().best_node(&applicant, Purpose::Nomination), None);
+    assert_eq!(nomination(ledger, &applicant), Err(Obstacle::NoRoom));
     waitlist.insert(applicant.pod.metadata.uid.clone(), &[applicant], ledger.openings());
 }
 
@@ -90,7 +89,7 @@ fn after_a_sweep_nothing_on_the_list_fits_anywhere() {
                     }
                     let applicant = arrive(&mut ledger, pod);
                     let uid = applicant.pod.metadata.uid.clone();
-                    match ledger.snapshot().best_node(&applicant, Purpose::Nomination) {
+                    match ledger.snapshot().best_node(&nominee(&ledger, &applicant)).ok() {
                         Some(node) => placed.extend(bind(&mut ledger, &applicant, &node.name).map(|_| uid)),
                         None => {
                             waitlist.insert(uid, std::slice::from_ref(&applicant), ledger.openings());
@@ -105,7 +104,7 @@ fn after_a_sweep_nothing_on_the_list_fits_anywhere() {
                     let [_, newly] = sweep(&mut ledger, &mut waitlist);
                     waiting.retain(|applicant| !newly.contains(&applicant.pod.metadata.uid));
                     let snapshot = ledger.snapshot();
-                    let forgotten = waiting.iter().find(|it| snapshot.best_node(it, Purpose::Nomination).is_some());
+                    let forgotten = waiting.iter().find(|it| snapshot.best_node(&nominee(&ledger, it)).is_ok());
                     assert!(forgotten.is_none(), "seed {seed}, step {step}: {forgotten:?}");
                     planned += newly.len();
                     placed.extend(newly);
@@ -121,12 +120,14 @@ fn a_gang_is_planned_on_a_snapshot_that_neither_changes_the_ledger_nor_follows_i
     let mut ledger = ledger_of(Strategy::default(), &[("a", 2), ("b", 1)]);
     let gang = ["0", "1", "2", "3"].map(|uid| arrive(&mut ledger, named(uid, "gpu=100")));
     let snapshot = ledger.snapshot();
-    assert_eq!([3, 4].map(|size| snapshot.may_have_room_for(&GangNeeds::of(&gang[..size]))), [true, false]);
-    assert_eq!(snapshot.plan_gang(&gang, || true), None);
-    assert_eq!(snapshot.plan_gang(&gang[..3], || false), None);
+    let [three, four] = [3, 4].map(|size| gang_of(&ledger, &gang[..size]));
+    assert_eq!([&three, &four].map(|gang| snapshot.may_have_room_for(&gang.needs())), [true, false]);
+    assert_eq!(snapshot.plan_gang(&four, &|| true), Err(Obstacle::NoRoom));
+    assert_eq!(snapshot.plan_gang(&three, &|| false), Err(Obstacle::NoRoom));
 
     run(&mut ledger, named("late", "gpu=100"), "b");
-    let mut nodes: Vec<Text> = snapshot.plan_gang(&gang[..3], || true).unwrap().into_iter().map(|it| it.name).collect();
+    let mut nodes: Vec<Text> =
+        snapshot.plan_gang(&three, &|| true).unwrap().into_iter().map(|(_, it)| it.name).collect();
     nodes.sort();
     assert_eq!(nodes, ["a", "a", "b"]);
     assert!(ledger.claim_of("0").is_none() && ledger.plan_on(&gang[0], "b", later()).is_err());

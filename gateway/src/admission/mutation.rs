@@ -16,8 +16,7 @@ use super::{
 };
 use crate::{
     cluster::Annotations,
-    controllers::nominee,
-    scheduling::Extenders,
+    scheduling::{Extenders, Occasion, nominable},
     support::keys::{CALLER_GATE, NOMINATION_GATE},
 };
 
@@ -71,9 +70,9 @@ fn set_scheduling_gates(reviewer: &Reviewer, extenders: &Extenders, pod: &Arc<Po
             && provider(&reviewer.ledger, &extenders.hosting, pod) != Provider::Vendor
         {
             gates.push(CALLER_GATE.into());
-        } else if config.nomination.hold_new_pods
+        } else if config.nomination.hold_new_pods.unwrap_or_else(|| reviewer.volcano.sends_predicates())
             && gates.is_empty()
-            && nominee(extenders, &reviewer.volcano, pod).is_some()
+            && nominable(extenders, &reviewer.volcano, pod, Occasion::Ahead).is_some()
         {
             gates.push(NOMINATION_GATE.into());
         }

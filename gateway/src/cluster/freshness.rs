@@ -10,8 +10,8 @@ use extenders::objects::ObjectKind;
 
 pub struct Freshness {
     epoch: Instant,
-    /// For each kind, when it was last known to be current, in milliseconds from `epoch`.
-    proofs: [AtomicU64; ObjectKind::ALL.len()],
+    /// For each essential kind, when it was last known to be current, in milliseconds from `epoch`.
+    proofs: [AtomicU64; ObjectKind::ESSENTIAL.len()],
 }
 
 impl Freshness {
@@ -23,7 +23,9 @@ impl Freshness {
     }
 
     pub(super) fn prove(&self, kind: ObjectKind, at: Instant) {
-        self.proofs[kind as usize].fetch_max(at.duration_since(self.epoch).as_millis() as u64, Relaxed);
+        for (_, proof) in ObjectKind::ESSENTIAL.iter().zip(&self.proofs).filter(|(essential, _)| **essential == kind) {
+            proof.fetch_max(at.duration_since(self.epoch).as_millis() as u64, Relaxed);
+        }
     }
 
     /// For a cluster that tells the ledger of each change as it makes it.

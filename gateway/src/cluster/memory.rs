@@ -55,7 +55,7 @@ impl MemoryCluster {
                 Object::Pod(pod) if pod.is_bound() => to_json(&outline(pod)),
                 Object::Pod(_) => to_json(&json),
                 Object::Node(node) => to_json(node),
-                Object::Device(_) | Object::Reservation(_) | Object::PodGroup(_) => {
+                Object::Device(_) | Object::Reservation(_) | Object::PodGroup(_) | Object::Advisory(..) => {
                     cluster.ledger.apply(object);
                     continue;
                 }
@@ -63,7 +63,7 @@ impl MemoryCluster {
             cluster.put(&mut cluster.store.lock(), object, json.into());
         }
         cluster.ledger.freshness().prove_for_ever();
-        ObjectKind::ALL.into_iter().for_each(|kind| cluster.ledger.end_list(kind));
+        ObjectKind::ESSENTIAL.into_iter().for_each(|kind| cluster.ledger.end_list(kind));
         cluster
     }
 

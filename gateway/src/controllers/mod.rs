@@ -5,6 +5,7 @@ mod allocatable;
 mod nomination;
 mod pod_chores;
 mod pod_writer;
+mod reporting;
 mod reservations;
 mod triggers;
 mod waiting;
@@ -13,9 +14,10 @@ mod writes;
 
 pub use self::{
     allocatable::publish_allocatable,
-    nomination::{NominationWriter, Planner, PlannerInputs, nominate_pods, nominee},
+    nomination::{NominationWriter, nominate_pods},
     pod_chores::{Chore, do_chore, mark_pods},
     pod_writer::PodWriter,
+    reporting::report_waiting_pods,
     reservations::{ReservationWriter, manage_reservations},
     triggers::changed_pods,
     waking::wake_pods,

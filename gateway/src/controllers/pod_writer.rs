@@ -6,7 +6,7 @@ use extenders::objects::Pod;
 
 use crate::{
     cluster::{ClusterClient, ClusterError, SharedLedger},
-    scheduling::{PodLocks, our_nomination},
+    scheduling::PodLocks,
 };
 
 #[derive(Clone)]
@@ -36,12 +36,11 @@ impl PodWriter {
         Ok(())
     }
 
-    /// Returns whether it wrote. The scheduler's own nomination is never replaced.
-    pub async fn nominate(&self, uid: &str, node: Option<&str>) -> Result<bool, ClusterError> {
+    /// Returns whether it wrote. It does only if the nomination still is what it `was`, and the pod has no node yet.
+    pub async fn nominate(&self, uid: &str, was: &str, node: Option<&str>) -> Result<bool, ClusterError> {
         let open_commit = self.locks.lock(uid).await;
-        let is_ours_to_change =
-            |pod: &Arc<Pod>| pod.status.nominated_node_name.is_empty() || our_nomination(pod).is_some();
-        let Some(pod) = self.pending(uid).filter(|pod| open_commit.is_none() && is_ours_to_change(pod)) else {
+        let is_free = open_commit.is_none() && !self.ledger.read().is_placed(uid);
+        let Some(pod) = self.pending(uid).filter(|pod| is_free && pod.status.nominated_node_name == was) else {
             return Ok(false);
         };
         self.ledger.refresh_pod(self.cluster.nominate(&pod, node).await?);

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use crate::{
     admission::{Reviewer, release_watched_pods},
     controllers::{
-        NominationWriter, Planner, PlannerInputs, PodWriter, ReservationWriter, manage_reservations, mark_pods,
-        nominate_pods, publish_allocatable, wake_pods,
+        NominationWriter, PodWriter, ReservationWriter, manage_reservations, mark_pods, nominate_pods,
+        publish_allocatable, report_waiting_pods, wake_pods,
     },
     scheduling::Scheduling,
     support::fault::Fault,
 };
 
-pub fn start_controllers(scheduling: &Scheduling, reviewer: &Arc<Reviewer>, fault: &Fault) {
-    let Scheduling { ledger, cluster, claims, history, locks, volcano, gate, metrics, .. } = scheduling;
+pub fn start_controllers(scheduling: &Arc<Scheduling>, reviewer: &Arc<Reviewer>, fault: &Fault) {
+    let Scheduling { ledger, cluster, claims, history, locks, gate, metrics, .. } = &**scheduling;
     let (leadership, settings) = (|| scheduling.leadership.clone(), || scheduling.settings.clone());
     let pods = || PodWriter { ledger: ledger.clone(), cluster: cluster.clone(), locks: locks.clone() };
 
@@ -25,13 +25,7 @@ pub fn start_controllers(scheduling: &Scheduling, reviewer: &Arc<Reviewer>, faul
     let writer = ReservationWriter::new(ledger.clone(), claims.clone(), cluster.clone(), leadership());
     fault.supervise("reservations", manage_reservations(writer, leadership(), settings()));
 
-    let planner = Planner::new(PlannerInputs {
-        ledger: ledger.clone(),
-        settings: settings(),
-        claims: claims.clone(),
-        history: history.clone(),
-        volcano: volcano.clone(),
-    });
     let writer = NominationWriter::new(pods(), claims.clone(), metrics.clone());
-    fault.supervise("planner", nominate_pods(planner, writer, leadership()));
+    fault.supervise("planner", nominate_pods(scheduling.clone(), writer));
+    fault.supervise("report", report_waiting_pods(scheduling.clone()));
 }

@@ -19,6 +19,9 @@ use crate::cluster::SharedLedger;
 /// How long one bind vouches for its scheduler, whose config may change at any time.
 const TRUST_FOR: Duration = Duration::from_secs(60);
 
+/// How long one predicate shows what Volcano's settings are.
+const SETTINGS_LAST: Duration = Duration::from_secs(3600);
+
 /// The schedulers that have lately bound a pod through us, by `caller_key`.
 #[derive(Default)]
 pub struct RecentBinders(Mutex<HashMap<String, Instant>>);
@@ -26,6 +29,7 @@ pub struct RecentBinders(Mutex<HashMap<String, Instant>>);
 pub struct VolcanoCalls {
     count: AtomicU64,
     follows_nominations: AtomicBool,
+    last_predicate: Mutex<Option<Instant>>,
     ledger: SharedLedger,
 }
 
@@ -52,7 +56,12 @@ impl RecentBinders {
 
 impl VolcanoCalls {
     pub(super) fn new(ledger: SharedLedger) -> Self {
-        Self { count: AtomicU64::new(0), follows_nominations: AtomicBool::new(true), ledger }
+        Self {
+            count: AtomicU64::new(0),
+            follows_nominations: AtomicBool::new(true),
+            last_predicate: Mutex::default(),
+            ledger,
+        }
     }
 
     pub fn note(&self, follows_nominations: bool) {
@@ -61,6 +70,20 @@ impl VolcanoCalls {
             // Volcano has been upgraded, so the pods that were left to it can be nominated after all.
             self.ledger.announce(&Change::Everything);
         }
+    }
+
+    /// Every replica notes those that it receives, since any may admit a pod.
+    pub fn note_predicate(&self) {
+        *self.last_predicate.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn note_no_predicate(&self) {
+        *self.last_predicate.lock() = None;
+    }
+
+    /// A pod that Volcano sees before its nomination then costs a call for each node.
+    pub fn sends_predicates(&self) -> bool {
+        self.last_predicate.lock().is_some_and(|at| at.elapsed() < SETTINGS_LAST)
     }
 
     pub fn count(&self) -> u64 {

@@ -7,7 +7,7 @@ use std::{
 
 use extenders::{
     agents::{BindPlan, Requests},
-    ledger::{Applicant, ChosenNode, Purpose, Rejection, SessionTask, Snapshot, Stage},
+    ledger::{Applicant, ChosenNode, Nominee, Purpose, Rejection, SessionTask, Snapshot, Stage},
     model::Grant,
     objects::{NOMINATED, Pod, Text},
 };
@@ -19,8 +19,10 @@ use crate::{
     leader::{Leadership, NotReady, Term},
 };
 
-/// Ends a tentative claim whose callback was lost. Any predicate on the node renews or drops it sooner.
+/// Ends a tentative claim or a mark of eviction whose callback was lost. Any predicate on the node does so sooner.
 const TENTATIVE_LIFETIME: Duration = Duration::from_secs(30);
+/// For a pod whose Binding must wait until its volume has been made.
+const PROVISIONING_LIFETIME: Duration = Duration::from_secs(300);
 /// The plan behind a nomination. It is renewed for as long as the nomination stands.
 pub const PLAN_LIFETIME: Duration = Duration::from_secs(30);
 /// Long enough for kube-scheduler's bind to follow its prioritize.
@@ -66,9 +68,10 @@ impl Claims {
     }
 
     /// Renews the plan behind a nomination, or makes it for one that an earlier leader wrote. False if it no longer fits.
-    pub fn renew_plan(&self, applicant: &Applicant, node: &str) -> bool {
+    pub fn renew_plan(&self, nominee: &Nominee, node: &str) -> bool {
         let mut ledger = self.ledger.edit();
-        ledger.may_nominate(applicant, node) && ledger.plan_on(applicant, node, Instant::now() + PLAN_LIFETIME).is_ok()
+        ledger.may_nominate(nominee, node)
+            && ledger.plan_on(&nominee.applicant, node, Instant::now() + PLAN_LIFETIME).is_ok()
     }
 
     pub fn drop_plan(&self, uid: &str) {
@@ -82,7 +85,14 @@ impl Claims {
 
     /// Counts a placement that Volcano's session has made.
     pub(super) fn assume(&self, applicant: &Applicant, node: &str, task: SessionTask) -> Result<(), Rejection> {
-        self.ledger.edit().assume(applicant, node, task, Instant::now() + TENTATIVE_LIFETIME)
+        let mut ledger = self.ledger.edit();
+        let is_slow = task == SessionTask::Placed && ledger.awaits_volume(&applicant.pod);
+        ledger.assume(
+            applicant,
+            node,
+            task,
+            Instant::now() + if is_slow { PROVISIONING_LIFETIME } else { TENTATIVE_LIFETIME },
+        )
     }
 
     pub(super) fn drop_tentative(&self, uid: &str) {
@@ -92,7 +102,7 @@ impl Claims {
     /// Volcano's session has taken the pod off the node: as a victim, or by discarding its placement.
     pub(super) fn take_off(&self, applicant: &Applicant, node: &str, is_evicting: bool) {
         let (uid, mut ledger) = (&applicant.facts.uid, self.ledger.edit());
-        ledger.set_evicting(uid, is_evicting);
+        ledger.set_evicting(uid, is_evicting.then(|| Instant::now() + TENTATIVE_LIFETIME));
         ledger.drop_soft_at(uid, Stage::Tentative);
         // Volcano will try the nominated node again, so no other plan should take its place meanwhile.
         if ledger.pending_pod(uid).is_some_and(|pod| our_nomination(pod) == Some(node)) {

@@ -7,6 +7,7 @@ use super::{
     claims::Claims,
     denial::Denial,
     extenders::{Extenders, Settings},
+    feedback::Feedback,
     gate::GateState,
     history::CallHistory,
     pod_locks::PodLocks,
@@ -25,6 +26,7 @@ pub struct Scheduling {
     pub cluster: ClusterClient,
     pub locks: Arc<PodLocks>,
     pub history: Arc<CallHistory>,
+    pub feedback: Arc<Feedback>,
     pub gate: Arc<GateState>,
     pub binders: Arc<RecentBinders>,
     pub volcano: Arc<VolcanoCalls>,
@@ -39,7 +41,7 @@ impl Scheduling {
         metrics: Arc<Metrics>,
     ) -> Arc<Self> {
         let leadership = Leadership::standing_by(ledger.clone());
-        let (locks, history, gate, binders) = Default::default();
+        let (locks, history, feedback, gate, binders) = Default::default();
         Arc::new(Self {
             settings: Settings::new(extenders),
             claims: Arc::new(Claims::new(access, leadership.clone())),
@@ -49,6 +51,7 @@ impl Scheduling {
             cluster,
             locks,
             history,
+            feedback,
             gate,
             binders,
             metrics,

@@ -47,6 +47,7 @@ pub enum Cause {
     PodUnbindable,
     PodChanged,
     NodeLocked,
+    AwaitsNomination,
     ApiServer,
     Internal,
     Scheduler,
@@ -87,6 +88,10 @@ impl Denial {
 
     pub fn is_unresolvable(&self) -> bool {
         self.outlook == Outlook::Never
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.outlook == Outlook::Failed
     }
 
     pub fn is_outage(&self) -> bool {
@@ -130,6 +135,7 @@ impl Cause {
             Self::PodUnbindable => "pod_unbindable",
             Self::PodChanged => "pod_changed",
             Self::NodeLocked => "node_locked",
+            Self::AwaitsNomination => "awaits_nomination",
             Self::ApiServer => "api_server",
             Self::Internal => "internal",
             Self::Scheduler => "scheduler",

@@ -21,6 +21,8 @@ pub async fn expire(scheduling: Arc<Scheduling>) {
             scheduling.claims.expire();
         }
         let ledger = scheduling.ledger.read();
-        scheduling.history.expire(Instant::now(), |uid| ledger.pending_pod(uid).is_some());
+        let is_pending = |uid: &str| ledger.pending_pod(uid).is_some();
+        scheduling.history.expire(Instant::now(), is_pending);
+        scheduling.feedback.expire(is_pending, |key| ledger.group(key).is_some());
     }
 }

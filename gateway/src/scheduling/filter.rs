@@ -56,7 +56,7 @@ pub async fn dry_filter(call: &Call<'_>) -> Vec<Verdict> {
 }
 
 /// The extenders to ask, unless a pod that passed them could not be committed.
-fn ready_to_ask<'a>(call: &'a Call) -> Result<Involved<'a>, Arc<Denial>> {
+pub(super) fn ready_to_ask<'a>(call: &'a Call) -> Result<Involved<'a>, Arc<Denial>> {
     let involved = call.involved()?;
     // A pod that asks for nothing managed is still scheduled while we are unable to commit.
     if involved.has_hosted() || involved.has_remote(|remote| !remote.takes_every_pod()) {
@@ -92,29 +92,43 @@ fn check_volcano_can_commit(call: &Call) -> Result<(), Arc<Denial>> {
 }
 
 async fn ask(call: &Call<'_>, involved: &Involved<'_>) -> Vec<Verdict> {
+    let hosted = involved.hosted_after.map(|position| (position, filter_hosted(call)));
+    let mut answers = answers_of(&involved.remotes, call).await;
+    hosted.into_iter().for_each(|(position, verdicts)| answers.insert(position, verdicts));
+    let mut verdicts = merge_all(answers, call.nodes.len());
+    for (node, denial) in call.scheduling.history.recent_refusals(call.uid()) {
+        if let Some(at) = call.nodes.iter().position(|asked| asked.name == node) {
+            merge(&mut verdicts[at], Some(denial));
+        }
+    }
+    verdicts
+}
+
+/// The merged verdicts of the remotes whose filter reserves nothing.
+pub(super) async fn ask_remotes(remotes: &[&Arc<RemoteExtender>], question: &Question<'_>) -> Vec<Verdict> {
+    merge_all(answers_of(remotes, question).await, question.nodes.len())
+}
+
+/// A remote whose filter reserves is not asked, and has an empty answer.
+async fn answers_of(remotes: &[&Arc<RemoteExtender>], question: &Question<'_>) -> Vec<Vec<Verdict>> {
     let answer_of = |remote: &&Arc<RemoteExtender>| {
         let remote = Arc::clone(remote);
         async move {
             if remote.config.filter_reserves() {
                 Vec::new()
             } else {
-                without_ignored(&remote, remote.client.filter(call).await)
+                without_ignored(&remote, remote.client.filter(question).await)
             }
         }
     };
-    let hosted = involved.hosted_after.map(|position| (position, filter_hosted(call)));
-    let mut answers = join_all(involved.remotes.iter().map(answer_of)).await;
-    hosted.into_iter().for_each(|(position, verdicts)| answers.insert(position, verdicts));
+    join_all(remotes.iter().map(answer_of)).await
+}
 
+fn merge_all(answers: Vec<Vec<Verdict>>, nodes: usize) -> Vec<Verdict> {
     let mut answers = answers.into_iter().filter(|answer| !answer.is_empty());
-    let mut verdicts = answers.next().unwrap_or_else(|| vec![None; call.nodes.len()]);
+    let mut verdicts = answers.next().unwrap_or_else(|| vec![None; nodes]);
     for answer in answers {
         verdicts.iter_mut().zip(answer).for_each(|(merged, verdict)| merge(merged, verdict));
-    }
-    for (node, denial) in call.scheduling.history.recent_refusals(call.uid()) {
-        if let Some(at) = call.nodes.iter().position(|asked| asked.name == node) {
-            merge(&mut verdicts[at], Some(denial));
-        }
     }
     verdicts
 }
@@ -147,7 +161,7 @@ fn merge(merged: &mut Verdict, verdict: Verdict) {
     }
 }
 
-fn count_refusals(metrics: &Metrics, verdicts: &[Verdict]) {
+pub(super) fn count_refusals(metrics: &Metrics, verdicts: &[Verdict]) {
     let mut counts: SmallVec<[(&Arc<Denial>, u64); 8]> = SmallVec::new();
     for denial in verdicts.iter().flatten() {
         let is_alike = |known: &Arc<Denial>| {

@@ -19,6 +19,8 @@ use super::{
 /// How long a failed commit keeps the pod off that node, counted from the pod's latest failure so
 /// that it works through every node before it returns to the first.
 const STEER_FOR: Duration = Duration::from_secs(10);
+/// Volcano places a pod, or replays a trial, within this of its last predicate.
+const PREDICATE_STANDS: Duration = Duration::from_secs(10);
 const RETRY_FAILURE_AFTER: Duration = Duration::from_secs(5);
 /// Victims that are still running after a few sessions are ones that Volcano will not evict.
 const SPARED_AFTER: Duration = Duration::from_secs(3);
@@ -37,6 +39,7 @@ struct Note {
     was_asked: bool,
     /// Hashes of the nodes on which we told Volcano that the pod fits.
     offered: HashSet<u64>,
+    last_predicate: Option<Instant>,
     /// Until then any node counts as offered, since the last leader does not say which ones it offered.
     inherited_offer_ends: Instant,
     refusals: Vec<(Text, Arc<Denial>)>,
@@ -68,6 +71,7 @@ impl CallHistory {
             }
             match call.caller {
                 Protocol::Volcano => {
+                    note.last_predicate = Some(note.updated);
                     let passed = call.nodes.iter().zip(verdicts).filter(|(_, verdict)| verdict.is_none());
                     note.offered.extend(passed.map(|(node, _)| self.hasher.hash_one(node.name)));
                 }
@@ -80,6 +84,16 @@ impl CallHistory {
             }
             note.unschedulable.is_some()
         })
+    }
+
+    /// Whether Volcano calls predicate for the pod, and so places it only where that passed.
+    pub fn is_predicated(&self, uid: &str) -> bool {
+        let last = self.notes.lock().get(uid).and_then(|note| note.last_predicate);
+        last.is_some_and(|at| at.elapsed() < PREDICATE_STANDS)
+    }
+
+    pub fn record_denial(&self, uid: &Arc<str>, denial: &Arc<Denial>) {
+        self.edit(uid, |note| note.last_denial = Some(denial.clone()));
     }
 
     pub fn record_offer(&self, uid: &Arc<str>, node: &str) {
@@ -195,6 +209,7 @@ impl Note {
             updated: now,
             was_asked: false,
             offered: HashSet::default(),
+            last_predicate: None,
             inherited_offer_ends: now,
             refusals: Vec::new(),
             refusals_end: now,

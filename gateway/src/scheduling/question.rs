@@ -36,6 +36,11 @@ impl Question<'_> {
         self.original.filter(|_| self.caller == protocol).cloned()
     }
 
+    /// One that no scheduler has asked in this form. Like kube-scheduler's, it is about just the nodes that it names.
+    pub fn into_our_own(self) -> Self {
+        Self { caller: Protocol::Kube, original: None, ..self }
+    }
+
     pub fn uid(&self) -> &Arc<str> {
         &self.applicant.facts.uid
     }

@@ -23,6 +23,12 @@ pub struct Scores {
     pub values: Vec<f32>,
 }
 
+impl Scores {
+    pub(super) fn add_to(self, totals: &mut [f32]) {
+        totals.iter_mut().zip(self.values).for_each(|(total, value)| *total += self.weight as f32 * value);
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Vote {
     Permit,

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use gateway_config::Protocol;
 
-use super::{call::Call, denial::Verdict, filter::filter, hosted::score_hosted, question::NodeRef, remote::Scores};
+use super::{call::Call, denial::Verdict, filter::filter, hosted::score_hosted, question::NodeRef};
 
 const ONE_SCORER: f32 = 100.0;
 
@@ -14,9 +14,7 @@ pub async fn score(call: &Call<'_>) -> Vec<f32> {
     let may_decide = call.scheduling.leadership.may_write().is_ok();
     let hosted = (may_decide && involved.has_hosted()).then(|| score_hosted(call)).flatten();
     let answers = join_all(involved.remotes.iter().map(|remote| remote.client.score(call))).await;
-    for Scores { weight, values } in hosted.into_iter().chain(answers.into_iter().flatten().flatten()) {
-        totals.iter_mut().zip(values).for_each(|(total, value)| *total += weight as f32 * value);
-    }
+    hosted.into_iter().chain(answers.into_iter().flatten().flatten()).for_each(|scores| scores.add_to(&mut totals));
     if call.caller == Protocol::Volcano && call.applicant.pod.has_preferences() {
         yield_to_preferences(&mut totals);
     }
@@ -62,7 +60,13 @@ pub async fn filter_or_choose<'a>(call: &Call<'a>) -> Filtered<'a> {
 /// Offered one node, kube-scheduler neither scores nor calls prioritize: its form of nomination.
 async fn choose<'a>(call: &Call<'a>, verdicts: &[Verdict]) -> Option<NodeRef<'a>> {
     let pod = &call.applicant.pod;
-    if !call.extenders.config.nomination.enabled || call.applicant.request.is_none() || pod.has_scheduler_only_rules() {
+    // The scheduler spreads replicas over nodes and zones unasked.
+    let is_replica = call.applicant.facts.presence.workload.is_some() && call.extenders.config.spread_replicas;
+    if !call.extenders.config.nomination.enabled
+        || call.applicant.request.is_none()
+        || pod.has_further_rules()
+        || is_replica
+    {
         return None;
     }
     let candidates: Vec<NodeRef> = {

@@ -48,7 +48,7 @@ impl InFlight for Scheduling {
                 let reservation = read_reservation(object);
                 is_our_reservation(&reservation, config) && reservation.phase == Phase::Pending
             }
-            Object::Node(_) | Object::Device(_) | Object::PodGroup(_) => false,
+            Object::Node(_) | Object::Device(_) | Object::PodGroup(_) | Object::Advisory(..) => false,
         }
     }
 

@@ -5,12 +5,13 @@ use std::{iter::successors, sync::Arc};
 use extenders::ledger::Evictor;
 use foldhash::HashSet;
 use futures::future::join_all;
-use gateway_config::Verb;
+use gateway_config::{Protocol, Verb};
 
 use super::{
     call::Call,
     involved::Involved,
     remote::{Eviction, Victim},
+    verify::may_evict_on,
 };
 
 /// None when nobody votes.
@@ -22,6 +23,13 @@ pub async fn allowed_victims<'a>(
 ) -> Option<Vec<Eviction<'a>>> {
     let nobody = Some(Vec::new());
     let Ok(Involved { remotes, .. }) = call.involved() else { return nobody };
+    if call.caller == Protocol::Volcano && call.is_managed() && !call.scheduling.history.is_predicated(call.uid()) {
+        for eviction in &evictions {
+            if !may_evict_on(call, eviction.node).await {
+                return nobody;
+            }
+        }
+    }
 
     let answers = join_all(remotes.iter().map(|remote| remote.client.victims(call, verb, &evictions))).await;
     let mut voted = false;

@@ -9,6 +9,7 @@ use gateway_config::{Extender, Protocol, Verb};
 use tokio::time::Instant;
 
 use super::{
+    denial::{Cause, Denial, Denier, Outlook},
     extenders::{Extenders, RemoteExtender},
     involved::{Involved, concerns_member, serves_job},
     remote::Vote,
@@ -46,16 +47,29 @@ pub(super) async fn gather_votes(
     body: &Bytes,
     deadline: Option<Instant>,
 ) -> Vote {
+    let heard = hear_remotes(remotes, verb, body, deadline).await;
+    heard.unwrap_or_else(|denial| Vote::Reject(denial.reason.clone()))
+}
+
+/// The first rejection or failure is the error.
+pub(super) async fn hear_remotes(
+    remotes: &[&Arc<RemoteExtender>],
+    verb: Verb,
+    body: &Bytes,
+    deadline: Option<Instant>,
+) -> Result<Vote, Arc<Denial>> {
     let answers = join_all(remotes.iter().map(|remote| remote.client.vote(verb, body.clone(), deadline))).await;
     let mut merged = Vote::Abstain;
     for (remote, answer) in remotes.iter().zip(answers) {
         match answer {
             Ok(Vote::Permit) => merged = Vote::Permit,
             Ok(Vote::Abstain) => {}
-            Ok(Vote::Reject(why)) => return Vote::Reject(format!("{}: {why}", remote.config.name)),
+            Ok(Vote::Reject(why)) => {
+                return Err(Denial::new(Denier::of(&remote.config), Cause::Refused, Outlook::Full, why));
+            }
             Err(_) if remote.config.is_ignorable() => {}
-            Err(failure) => return Vote::Reject(failure.reason.clone()),
+            Err(failure) => return Err(failure),
         }
     }
-    merged
+    Ok(merged)
 }

@@ -1,6 +1,6 @@
 //! Hands each authenticated, buffered request to whoever answers it.
 
-use gateway_config::Protocol;
+use gateway_config::{Protocol, Verb};
 use tokio::{sync::Semaphore, task::block_in_place};
 
 use super::{
@@ -21,6 +21,9 @@ pub async fn route(server: &Server, request: Request<Buffered>) -> Result<Respon
     let (endpoint, body) = (request.endpoint, &request.body.bytes);
     if let Some(answer) = (endpoint == Endpoint::BindingReview).then(|| answer_probe(body)).flatten() {
         return Ok(respond::json(answer));
+    }
+    if endpoint == Endpoint::Scheduler(Protocol::Volcano, Some(Verb::Predicate)) {
+        server.schedulers.scheduling.volcano.note_predicate();
     }
     if endpoint.belongs_to_leader()
         && let Some(response) = to_leader(server, &request).await?

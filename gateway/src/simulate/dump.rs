@@ -22,7 +22,7 @@ pub fn hosts(objects: &[Object], notes: &mut Vec<String>) -> Result<Vec<Host>, T
             Object::Node(node) => nodes.push(node),
             Object::Device(device) => drop(devices.insert(&device.metadata.name, device)),
             Object::Reservation(_) => reservations += 1,
-            Object::Pod(_) | Object::PodGroup(_) => {}
+            Object::Pod(_) | Object::PodGroup(_) | Object::Advisory(..) => {}
         }
     }
     let (mut hosts, mut seen, mut guessed) = (Vec::new(), HashSet::default(), 0);
@@ -59,7 +59,7 @@ pub fn pods(objects: Vec<Object>, notes: &mut Vec<String>) -> (Vec<Pod>, Vec<Tim
     let (residents, mut arrivals): (Vec<Pod>, Vec<Pod>) = live.into_iter().partition(belongs_to_its_node);
     note(notes, finished.len(), "Finished pods left out");
     note(notes, residents.len(), "DaemonSet and static pods kept on their nodes");
-    let with_other_rules = arrivals.iter().filter(|pod| pod.has_scheduler_only_rules()).count();
+    let with_other_rules = arrivals.iter().filter(|pod| pod.has_further_rules()).count();
     note(notes, with_other_rules, "Pods whose pod affinity, preferences, spread, volumes or ports are ignored");
 
     arrivals.sort_by_cached_key(|pod| pod.metadata.creation_timestamp.as_ref()?.parse::<jiff::Timestamp>().ok());

@@ -95,7 +95,7 @@ fn empty_cluster(trace: &Trace, schedule: &Schedule, hosting: &Arc<Hosting>) -> 
         pod.metadata.uid.insert_str(0, "resident-");
         ledger.apply(Object::Pod(pod));
     }
-    ObjectKind::ALL.into_iter().for_each(|kind| ledger.end_list(kind));
+    ObjectKind::ESSENTIAL.into_iter().for_each(|kind| ledger.end_list(kind));
     ledger
 }
 

@@ -1,12 +1,11 @@
 //! Why a pod is waiting, by extender and cause. Nothing is reserved or remembered.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use extenders::{
-    agents::Requests,
-    ledger::{Applicant, ClaimReport, Rejection},
+    ledger::ClaimReport,
     model::DeviceKind,
-    objects::{Pod, PodFacts, Text},
+    objects::{PodFacts, Text},
 };
 use gateway_config::Protocol;
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{source::StatusSource, survey};
 use crate::{
     cluster::{ClusterError, PodDocument, PodRef},
-    scheduling::{Call, Cause, Denial, Denier, NodeRef, Outlook, Scheduling, dry_filter},
+    scheduling::{Call, Cause, Denial, Denier, NodeRef, Outlook, Scheduling, describe_closest, dry_filter},
 };
 
 const SAMPLE_NODES: usize = 5;
@@ -170,30 +169,6 @@ impl Group<'_> {
             request,
         )
     }
-}
-
-/// Why the hosted extenders have no room for the pod on any of the nodes, if so. It calls no remote.
-pub fn hosted_obstacle(scheduling: &Scheduling, pod: &Arc<Pod>, nodes: &[Text]) -> Option<String> {
-    let applicant = match Applicant::new(pod.clone(), &scheduling.settings.current().hosting) {
-        Ok(applicant) => applicant,
-        Err(invalid) => return Some(invalid.to_string()),
-    };
-    let (request, mut rejections) = (applicant.request.as_ref()?, Vec::new());
-    for node in nodes.iter().map(Text::as_str) {
-        let ledger = scheduling.ledger.read();
-        if ledger.scheduler_objection(&applicant, node).is_none() {
-            rejections.push((ledger.check(&applicant, [node]).next()?.err()?, node));
-        }
-    }
-    describe_closest(rejections, request)
-}
-
-fn describe_closest(rejections: Vec<(Rejection, &str)>, request: &Requests) -> Option<String> {
-    let (closest, node) = rejections.iter().min_by_key(|(rejection, _)| Reverse(rejection.closeness()))?;
-    Some(closest.describe_on(request, node).unwrap_or_else(|| match closest.describe(request) {
-        reason if rejections.len() > 1 => format!("{reason} (at best, on {node})"),
-        reason => reason,
-    }))
 }
 
 impl Explanation {

@@ -74,7 +74,7 @@ async fn an_object_that_cannot_be_decoded_spoils_only_itself() {
 
     gateway.logs("watched").await;
     api.create_all(gang("job", 1, |pod| pod.gib(16))).await;
-    assert_eq!(api.ungated("job-0").await["status"]["nominatedNodeName"], "node-0");
+    assert_eq!(api.nominated("job-0").await["status"]["nominatedNodeName"], "node-0");
 }
 
 #[tokio::test]
@@ -95,7 +95,7 @@ async fn a_backlog_of_huge_pods_costs_the_leader_neither_its_lease_nor_its_work(
     let is_served = async || tokio::time::timeout(SCHEDULERS_TIMEOUT, gateway.caller.fits(&job, "node-0")).await;
     throughout(A_WHILE * 4, "filter is answered", async || is_served().await == Ok(Ok(()))).await;
     api.create_all(gang("train", 2, |pod| pod.gib(16))).await;
-    assert!(api.ungated("train-0").await["status"]["nominatedNodeName"].is_string());
+    api.nominated("train-0").await;
     assert_eq!(api.get(LEASE).await["spec"]["leaseTransitions"], 0);
 }
 

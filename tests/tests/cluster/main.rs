@@ -23,4 +23,5 @@ mod remotes;
 mod reservations;
 mod schedulers;
 mod stranded;
+mod verifying;
 mod webhooks;

@@ -39,14 +39,14 @@ async fn a_node_that_does_not_advertise_the_pods_gpu_is_not_nominated() {
     let _gateway =
         cluster.gateway(json!({"extenders": [{"urlPrefix": "hosted://gpu-share", "strategy": "MostAllocated"}]})).await;
     api.create_all(gang("job", 1, |pod| pod.asks(NVIDIA, 1))).await;
-    assert_eq!(api.ungated("job-0").await["status"]["nominatedNodeName"], "large");
+    assert_eq!(api.nominated("job-0").await["status"]["nominatedNodeName"], "large");
 }
 
 #[tokio::test]
 #[ignore = "needs KUBEBUILDER_ASSETS"]
-async fn a_gang_is_nominated_whole_or_not_at_all() {
+async fn a_held_gang_is_released_nominated_whole_or_not_at_all() {
     let cluster = Cluster::start(machines(2, 1)).await;
-    let (api, _gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    let (api, _gateway) = (&cluster.api, cluster.gateway(json!({"nomination": {"holdNewPods": true}})).await);
     for (group, size, is_nominated) in [("large", 3, false), ("fitting", 2, true)] {
         for object in gang(group, size, |pod| pod.gib(10)) {
             api.create(object).await;
@@ -119,10 +119,10 @@ async fn a_reservation_that_cannot_be_written_holds_nothing() {
 #[ignore = "needs KUBEBUILDER_ASSETS"]
 async fn a_discarded_trial_leaves_a_nominated_pod_its_place() {
     let cluster = Cluster::start(machines(1, 1)).await;
-    let (api, gateway) = (&cluster.api, cluster.gateway(json!({})).await);
+    let (api, gateway) = (&cluster.api, cluster.gateway(json!({"nomination": {"holdNewPods": true}})).await);
     api.create_all([pod_group("first", 1), pod_group("second", 1)]).await;
     api.create(pod("first").gib(16).in_group("first")).await;
-    let first = api.ungated("first").await;
+    let first = api.nominated("first").await;
     gateway.caller.notify("allocateFunc", &first, "node-0", PLACED).await.unwrap();
     gateway.caller.notify("deallocateFunc", &first, "node-0", PENDING).await.unwrap();
 

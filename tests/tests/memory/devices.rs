@@ -163,6 +163,7 @@ async fn fpgas_are_granted_and_refused_under_their_own_name_through_both_dialect
     assert_eq!(rig.predicate(&second, NODE, &[]).await, Answer::Yes);
     rig.commit("bindTask", &second, NODE).await.unwrap();
     assert_mentions(rig.predicate(&third, NODE, &[]).await.reason(), &["hosted://fpga", "FPGA"]);
+    assert!(rig.filter(&third, &[NODE]).await.passed.is_empty());
     assert_mentions(rig.bind(&third, NODE).await.unwrap_err(), &["hosted://fpga"]);
     let node = rig.get(&format!("/api/nodes/{NODE}")).await;
     let mut granted: Vec<_> = items(&node["pods"]).iter().map(|claim| claim["minors"]["fpga"].to_string()).collect();

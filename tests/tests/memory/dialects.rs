@@ -140,8 +140,10 @@ async fn a_remote_of_the_callers_dialect_gets_the_original_bytes() {
     ] {
         let rig = Rig::start(with(patient([]), json!({"extenders": [entry]})), recorded_cluster(roomy)).await;
         for fixture in bodies {
+            let earlier = remote.calls(&fixture.verb).len();
             rig.send(&fixture.path(), fixture.bytes.clone()).await;
-            assert!(remote.only_call(&fixture.verb).bytes == fixture.bytes, "{}", fixture.name);
+            let calls = remote.calls(&fixture.verb).split_off(earlier);
+            assert!(calls.len() == 1 && calls[0].bytes == fixture.bytes, "{}", fixture.name);
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Stands in for Volcano: predicates one pod at a time, then creates the session's Bindings together.
+//! Stands in for Volcano: tries one node for each pod, then creates the session's Bindings together.
 
 use futures::future::join_all;
 use harness::api::Api;
-use harness::caller::Caller;
+use harness::caller::{ALLOCATED, Caller, PENDING};
 use harness::prelude::*;
 
 pub const NODE_COUNT: usize = 8;
@@ -25,13 +25,12 @@ pub async fn run(api: Api, gateway: Caller) {
 async fn session<'a>(gateway: &Caller, pods: &'a [Value]) -> Vec<(&'a Value, String)> {
     let mut placements: Vec<(&Value, String)> = Vec::new();
     for pod in pods.iter().filter(|pod| items(&pod["spec"]["schedulingGates"]).is_empty()) {
-        let nominated = pod["status"]["nominatedNodeName"].as_str().map(str::to_owned);
-        for node in nominated.into_iter().chain((0..NODE_COUNT).map(|index| format!("node-{index}"))) {
-            let tentative: Vec<_> = placements.iter().filter(|(_, on)| *on == node).map(|(pod, _)| *pod).collect();
-            if let Ok(Ok(())) = tokio::time::timeout(TIMEOUT, gateway.predicate(pod, &node, &tentative)).await {
-                placements.push((pod, node));
-                break;
-            }
+        let any = || format!("node-{}", rand::random_range(0..NODE_COUNT));
+        let node = nominated_node(pod).map_or_else(any, str::to_owned);
+        let notify = async |verb, status| tokio::time::timeout(TIMEOUT, gateway.notify(verb, pod, &node, status)).await;
+        match notify("allocateFunc", ALLOCATED).await {
+            Ok(Ok(())) => placements.push((pod, node)),
+            _ => drop(notify("deallocateFunc", PENDING).await),
         }
     }
     placements

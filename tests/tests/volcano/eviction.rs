@@ -2,14 +2,14 @@
 //! Volcano's own CRDs and controllers run, and its scheduler places every pod.
 
 use harness::cluster::volcano_settings;
-use harness::control_plane::ControlPlane;
 use harness::prelude::*;
 use harness::process::Process;
-use harness::schedulers::{A_FEW_SESSIONS, Volcano, after_sessions, install_real_volcano, shipped_volcano_settings};
+use harness::schedulers::{A_FEW_SESSIONS, Volcano, after_sessions, shipped_volcano_settings};
 use harness::wait::DEADLINE;
 use harness::yaml::from_yaml;
 
-const QUEUES: &str = "/apis/scheduling.volcano.sh/v1beta1/queues";
+use crate::installation::{Installation, open_queue};
+
 const GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
 
 /// Its name, its pods, its `minMember`, and its priority class.
@@ -72,17 +72,14 @@ const CASES: [Case; 7] = [
 ];
 
 async fn evictions_match_the_shipped_config(volcano: Volcano) {
-    let plane = ControlPlane::start().await;
-    let _controllers = install_real_volcano(&plane).await;
-    let cluster = Cluster::on(plane, [machine("node-0", 4).offers("cpu", "8100m")]).await;
-    let api = &cluster.api;
-    api.create_all([priority_class("low", 10), priority_class("middle", 100), priority_class("high", 1000)]).await;
-    for name in ["first", "second", "third"] {
-        api.create(queue(name)).await;
-        eventually("the queue is open", async || {
-            api.get(&format!("{QUEUES}/{name}")).await["status"]["state"] == "Open"
-        })
+    let Installation { cluster, controllers: _controllers } =
+        Installation::start([machine("node-0", 4).offers("cpu", "8100m")]).await;
+    cluster
+        .api
+        .create_all([priority_class("low", 10), priority_class("middle", 100), priority_class("high", 1000)])
         .await;
+    for name in ["first", "second", "third"] {
+        open_queue(&cluster, name, json!({})).await;
     }
     let gateway = cluster.gateway(json!({})).await;
     let printed = from_yaml(&volcano_settings(volcano, &gateway.caller.url, &gateway).await);
@@ -153,6 +150,12 @@ impl Case {
 #[ignore = "needs KUBEBUILDER_ASSETS, VOLCANO_SOURCE, VOLCANO_CONTROLLERS_BIN and VOLCANO_BIN"]
 async fn under_the_newest_release() {
     evictions_match_the_shipped_config(Volcano::Newest).await;
+}
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS, VOLCANO_SOURCE, VOLCANO_CONTROLLERS_BIN and VOLCANO_1_13_BIN"]
+async fn under_the_first_release_that_calls_no_predicate() {
+    evictions_match_the_shipped_config(Volcano::FirstVerifying).await;
 }
 
 #[tokio::test]

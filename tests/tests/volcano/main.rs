@@ -1,12 +1,17 @@
 //! The gateway under real Volcano schedulers, with the settings that it prints for each.
 
 mod eviction;
+mod finding;
+mod installation;
 #[path = "../common/preemption.rs"]
 mod preemption;
 mod stock;
+mod wishes;
 
+use harness::cluster::volcano_settings;
 use harness::prelude::*;
 use harness::schedulers::Volcano;
+use harness::yaml::from_yaml;
 
 /// Runs each scenario of [`stock`] against one release.
 macro_rules! release {
@@ -25,7 +30,7 @@ macro_rules! release {
     };
     (@tests $volcano:expr; $($scenario:ident,)*) => {$(
         #[tokio::test]
-        #[ignore = "needs KUBEBUILDER_ASSETS, and VOLCANO_BIN or VOLCANO_OLD_BIN"]
+        #[ignore = "needs KUBEBUILDER_ASSETS, and the variable of its release"]
         async fn $scenario() {
             crate::stock::$scenario($volcano).await;
         }
@@ -33,16 +38,49 @@ macro_rules! release {
 }
 
 release!(newest, crate::Volcano::Newest);
+release!(first_verifying, crate::Volcano::FirstVerifying);
 release!(old, crate::Volcano::Old);
+
+/// Runs each scenario with Volcano's CRDs and controllers, against the releases that call no predicate.
+macro_rules! verifying {
+    ($($module:ident::$scenario:ident,)*) => {$(
+        mod $scenario {
+            verifying!(@test newest, Newest, $module::$scenario);
+            verifying!(@test first_verifying, FirstVerifying, $module::$scenario);
+        }
+    )*};
+    (@test $name:ident, $release:ident, $module:ident::$scenario:ident) => {
+        #[tokio::test]
+        #[ignore = "needs KUBEBUILDER_ASSETS, VOLCANO_SOURCE, VOLCANO_CONTROLLERS_BIN and the variable of its release"]
+        async fn $name() {
+            crate::$module::$scenario(crate::Volcano::$release).await;
+        }
+    };
+}
+
+verifying!(
+    finding::the_one_node_in_a_thousand_is_found_within_three_sessions,
+    finding::node_groups_are_followed_or_learned_within_three_sessions,
+    finding::an_elastic_gang_binds_the_members_that_fit,
+    finding::a_gang_with_a_hard_network_topology_stays_within_it,
+    finding::a_waiting_pod_says_why_and_looks_unschedulable,
+    finding::nobody_is_evicted_for_a_pod_that_fits_elsewhere,
+    wishes::soft_rules_and_preferred_node_groups_decide,
+    wishes::replicas_keep_apart_and_gangs_pack,
+    wishes::a_remote_filters_scores_and_binds,
+);
 
 #[tokio::test]
 #[ignore = "needs KUBEBUILDER_ASSETS and VOLCANO_BIN"]
-async fn newest_binds_a_nominated_pod_without_scanning_other_nodes() {
+async fn settings_with_predicate_and_prioritize_still_bind_a_nominated_pod_without_a_scan() {
     let cluster = Cluster::start(machines(8, 1)).await;
     let gateway = cluster.gateway(json!({})).await;
     cluster.api.create_all(gang("job", 1, |pod| pod.gib(8))).await;
-    let nominated = cluster.api.ungated("job-0").await["status"]["nominatedNodeName"].take();
-    let _volcano = cluster.volcano(Volcano::Newest, &gateway).await;
+    let nominated = cluster.api.nominated("job-0").await["status"]["nominatedNodeName"].take();
+    let mut settings = from_yaml(&volcano_settings(Volcano::Newest, &gateway.caller.url, &gateway).await);
+    let verbs = json!({"extender.predicateVerb": "predicate", "extender.prioritizeVerb": "prioritize"});
+    merge(&mut settings["tiers"][1]["plugins"][6]["arguments"], verbs);
+    let _volcano = Volcano::Newest.start(&cluster.plane, &settings.to_string());
 
     assert_eq!(cluster.api.bound("job-0").await["spec"]["nodeName"], nominated);
     let metrics = gateway.caller.get("/metrics").await.unwrap();

@@ -28,8 +28,8 @@ pub async fn a_gang_that_fits_by_totals_but_not_by_cards_binds_no_member(volcano
     let mut scheduler = cluster.volcano(volcano, &gateway).await;
     api.create_all(gang("large", 3, |pod| pod.gib(10))).await;
 
-    eventually("Volcano reports the gateway's reason", async || api.get(PODS).await.to_string().contains("gpu-share"))
-        .await;
+    let is_reported = async || api.get("/api/v1/events").await.to_string().contains("gpu-share");
+    eventually("the gateway's reason is reported", is_reported).await;
     let none_bound = async || api.list(PODS).await.iter().all(|pod| node_of(pod).is_none());
     holds_until(after_sessions(&scheduler, A_FEW_SESSIONS), "no member is bound", none_bound).await;
 

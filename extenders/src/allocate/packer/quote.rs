@@ -78,9 +78,9 @@ impl PriceList {
             demand.map_or((0, Gap::default()), |demand| (demand.count, Gap::needed(&demand.each, stock.card_bytes)));
         let mut drops: SmallVec<[f32; 16]> = SmallVec::new();
         let mut worth = stock.idle as f32 * prices.worth(Gap::IDLE);
-        for &gap in &stock.gaps {
+        for (at, &gap) in stock.gaps.iter().enumerate() {
             worth += prices.worth(gap);
-            if count > 0 && gap.covers(share) {
+            if count > 0 && at >= stock.shunned && gap.covers(share) {
                 drops.push(prices.drop(gap, share));
             }
         }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::{
     allocate::pool::Pool,
-    model::{Amounts, DeviceKind, MODEL_LABELS, WHOLE},
+    model::{Amounts, Demand, DeviceKind, DeviceSet, MODEL_LABELS, WHOLE},
     objects::{Load, Node, StringMap},
 };
 
@@ -32,6 +32,8 @@ pub struct Stock {
     pub(super) idle: u32,
     /// One for each partly used card.
     pub(super) gaps: SmallVec<[Gap; 8]>,
+    /// How many of the first `gaps` the pod keeps off. They still have their worth.
+    pub(super) shunned: usize,
     pub(super) spare: Load,
 }
 
@@ -83,7 +85,7 @@ impl Gap {
 
 impl Stock {
     pub fn of(pool: &Pool, class: ClassId, spare: Load) -> Self {
-        let mut stock = Self { class, card_bytes: 0, cards: 0, idle: 0, gaps: SmallVec::new(), spare };
+        let mut stock = Self { class, card_bytes: 0, cards: 0, idle: 0, gaps: SmallVec::new(), shunned: 0, spare };
         for (total, free) in pool.free_devices(DeviceKind::Gpu) {
             stock.cards += 1;
             stock.card_bytes = stock.card_bytes.max(total.memory);
@@ -94,6 +96,20 @@ impl Stock {
             }
         }
         stock
+    }
+
+    /// The same for a pod that keeps off some cards. None if too few others have room.
+    pub fn shunning(&self, pool: &Pool, cards: DeviceSet, demand: &Demand) -> Option<Self> {
+        let mut stock = self.clone();
+        for gap in pool.free_among(DeviceKind::Gpu, cards).map(|(total, free)| Gap::left(total, &free)) {
+            if let Some(at) = stock.gaps[stock.shunned..].iter().position(|listed| *listed == gap) {
+                stock.gaps.swap(stock.shunned, stock.shunned + at);
+                stock.shunned += 1;
+            }
+        }
+        let share = Gap::needed(&demand.each, stock.card_bytes);
+        let with_room = stock.gaps[stock.shunned..].iter().filter(|gap| gap.covers(share)).count();
+        (with_room as u32 + stock.idle >= demand.count).then_some(stock)
     }
 }
 

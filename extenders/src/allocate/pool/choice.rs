@@ -184,6 +184,7 @@ impl Choices<'_> {
             let free = self.pool.free(self.source, kind, position);
             ranks[position] = ranking.rank(kind, total, &free, &demand.each.filled(total));
         }
+        ranking.shunned(kind).iter().for_each(|position| ranks[position] = i64::MIN);
         Preference { reserved: self.reserved().map_or(DeviceSet::NONE, |reserved| reserved.all.devices[kind]), ranks }
     }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     allocate::refusal::{Cause, Refusal},
-    model::{Amounts, ContainerRequest, Demand, DeviceKind, PerKind, Room},
+    model::{Amounts, ContainerRequest, Demand, DeviceKind, DeviceSet, PerKind, Room},
 };
 
 impl Pool {
@@ -22,7 +22,11 @@ impl Pool {
 
     /// The total and the unreserved amounts of each device that can be given out, in order of minor.
     pub fn free_devices(&self, kind: DeviceKind) -> impl Iterator<Item = (&Amounts, Amounts)> {
-        let open = self.inventory.healthy[kind] - self.summary().unreserved[kind].locked;
+        self.free_among(kind, DeviceSet::ALL)
+    }
+
+    pub(crate) fn free_among(&self, kind: DeviceKind, among: DeviceSet) -> impl Iterator<Item = (&Amounts, Amounts)> {
+        let open = (self.inventory.healthy[kind] & among) - self.summary().unreserved[kind].locked;
         open.iter().map(move |at| (&self.inventory.devices(kind)[at].total, self.free(Source::Unreserved, kind, at)))
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use extenders::{
     agents::koordlet::KOORDINATOR_API,
-    objects::{ObjectKind, Text},
+    objects::{AdvisoryKind, ObjectKind, Text},
 };
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
@@ -27,10 +27,15 @@ use crate::{
     support::{back_off::BackOff, fault::Fault},
 };
 
+const VOLCANO_API: &str = "/apis/scheduling.volcano.sh/v1beta1";
+
 /// The API server ends each watch after this, which proves that the connection was alive and that we
 /// had kept up. Its own bookmarks come once a minute.
 const WATCH_FOR: Duration = Duration::from_secs(3);
 const FIRST_WATCH_FOR: Duration = Duration::from_secs(1);
+/// Nothing waits for proof of an advisory kind.
+const ADVISORY_WATCH_FOR: Duration = Duration::from_secs(60);
+const ADVISORY_RETRY: Duration = Duration::from_secs(15);
 const LATENESS: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 /// Well under `Freshness::LIMIT`, so that a short outage costs no leader its Lease.
@@ -60,14 +65,16 @@ struct Event<'a> {
 
 impl Watches {
     pub fn start(api: &Api, ledger: &SharedLedger, fault: &Fault) -> Result<Self, ClusterError> {
-        let start = |kind| {
+        let start = |kind: ObjectKind| {
             let (restart, restarts) = mpsc::channel(1);
-            let (collection, back_off) = (collection(kind)?, BackOff::new(RETRY / 2, LONGEST_RETRY));
+            let longest_retry = if kind.is_advisory() { ADVISORY_RETRY } else { LONGEST_RETRY };
+            let (collection, back_off) = (collection(kind)?, BackOff::new(RETRY / 2, longest_retry));
             let feed = Feed { api: api.clone(), ledger: ledger.clone(), kind, collection, back_off, last_error: None };
             fault.supervise("watch", feed.run(restarts));
             Ok((kind, restart))
         };
-        Ok(Self { restarts: ObjectKind::ALL.into_iter().map(start).collect::<Result<_, _>>()? })
+        let kinds = ObjectKind::ESSENTIAL.into_iter().chain(AdvisoryKind::ALL.map(ObjectKind::Advisory));
+        Ok(Self { restarts: kinds.map(start).collect::<Result<_, _>>()? })
     }
 
     /// Once this returns, the ledger is out of sync until a list that starts from now has ended.
@@ -102,12 +109,13 @@ impl Feed {
                 }
                 Err(ClusterError::NotFound(_)) if !matches!(self.kind, ObjectKind::Node | ObjectKind::Pod) => {
                     // Looking again for a kind that is not installed must not interrupt service.
-                    if !std::mem::replace(&mut is_absent, true) || !self.ledger.read().is_listed(self.kind) {
+                    let is_awaited = !self.kind.is_advisory() && !self.ledger.read().is_listed(self.kind);
+                    if !std::mem::replace(&mut is_absent, true) || is_awaited {
                         tracing::info!(kind = ?self.kind, "the CRD is not installed; taking the list as empty until it is");
                         self.ledger.list_nothing(self.kind);
                     }
                     self.ledger.freshness().prove(self.kind, Instant::now());
-                    sleep(WATCH_FOR).await;
+                    sleep(if self.kind.is_advisory() { ADVISORY_RETRY } else { WATCH_FOR }).await;
                 }
                 Err(error) => self.pause_after(&error).await,
             }
@@ -156,7 +164,7 @@ impl Feed {
                     // A watch that ran late proves nothing about the time since it should have ended.
                     self.ledger.freshness().prove(self.kind, Instant::now().min(begun + period));
                     sleep_until((begun + RETRY).into()).await;
-                    WATCH_FOR
+                    if self.kind.is_advisory() { ADVISORY_WATCH_FOR } else { WATCH_FOR }
                 }
                 Err(error @ (ClusterError::Expired(_) | ClusterError::NotFound(_))) => {
                     tracing::info!(kind = ?self.kind, %error, "the watch cannot go on; listing again");
@@ -226,6 +234,14 @@ fn collection(kind: ObjectKind) -> Result<ApiPath, ClusterError> {
         }
         ObjectKind::Device => ApiPath::new(KOORDINATOR_API, &["devices"]),
         ObjectKind::Reservation => ApiPath::reservations(&[]),
-        ObjectKind::PodGroup => ApiPath::new("/apis/scheduling.volcano.sh/v1beta1", &["podgroups"]),
+        ObjectKind::PodGroup => ApiPath::new(VOLCANO_API, &["podgroups"]),
+        ObjectKind::Advisory(kind) => match kind {
+            AdvisoryKind::PersistentVolumeClaim => ApiPath::core(&["persistentvolumeclaims"]),
+            AdvisoryKind::PersistentVolume => ApiPath::core(&["persistentvolumes"]),
+            AdvisoryKind::Namespace => ApiPath::core(&["namespaces"]),
+            AdvisoryKind::StorageClass => ApiPath::new("/apis/storage.k8s.io/v1", &["storageclasses"]),
+            AdvisoryKind::Queue => ApiPath::new(VOLCANO_API, &["queues"]),
+            AdvisoryKind::HyperNode => ApiPath::new("/apis/topology.volcano.sh/v1alpha1", &["hypernodes"]),
+        },
     }
 }

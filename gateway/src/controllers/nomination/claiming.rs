@@ -1,40 +1,43 @@
-//! Chooses nodes on a snapshot, then claims them. The ledger is locked for one pod on one node at a time.
+//! Claims the nodes that a snapshot chose. The ledger is locked for one pod on one node at a time.
 
-use std::time::{Duration, Instant};
-
-use extenders::ledger::{Applicant, Purpose, Snapshot};
+use extenders::ledger::{ChosenNode, Nominee, Obstacle, Snapshot};
 
 use super::write::{Batch, Step};
 use crate::scheduling::Claims;
 
-/// A gang that takes longer to plan is left to Volcano.
-const GANG_TIME: Duration = Duration::from_secs(2);
 /// A node may fill between the choice and the claim.
 const ATTEMPTS: usize = 8;
 
-/// Plans all of the pods or none.
-pub fn plan_together(claims: &Claims, snapshot: &mut Snapshot, applicants: &[Applicant]) -> Option<Batch> {
-    let begun = Instant::now();
-    // A gang is tried out first, so that one that does not fit claims nothing.
-    let mut chosen = match applicants {
-        [_] => Vec::new(),
-        gang => snapshot.plan_gang(gang, || begun.elapsed() < GANG_TIME)?,
-    }
-    .into_iter();
-    let claim = |applicant: &Applicant| {
-        let mut choice = chosen.next();
-        for _ in 0..ATTEMPTS {
-            let node = choice.take().or_else(|| snapshot.best_node(applicant, Purpose::Nomination))?;
-            if claims.plan(applicant, &node, snapshot) {
-                return Some((applicant.pod.metadata.uid.clone(), Step::Nominate(node.name)));
+/// Plans all of the pods or none. Each may come with a node to try first.
+pub fn claim_all<'a>(
+    claims: &Claims,
+    snapshot: &mut Snapshot,
+    pods: impl IntoIterator<Item = (&'a Nominee, Option<ChosenNode>)>,
+) -> Result<Batch, Obstacle> {
+    let mut batch = Batch::new();
+    for (nominee, choice) in pods {
+        match claim(claims, snapshot, nominee, choice) {
+            Ok(node) => batch.push((nominee.applicant.pod.metadata.uid.clone(), Step::Nominate(node.name))),
+            Err(obstacle) => {
+                batch.iter().for_each(|(uid, _)| claims.drop_plan(uid));
+                return Err(obstacle);
             }
         }
-        None
-    };
-    let batch: Batch = applicants.iter().map_while(claim).collect();
-    if batch.len() < applicants.len() {
-        batch.iter().for_each(|(uid, _)| claims.drop_plan(uid));
-        return None;
     }
-    Some(batch)
+    Ok(batch)
+}
+
+fn claim(
+    claims: &Claims,
+    snapshot: &mut Snapshot,
+    nominee: &Nominee,
+    mut choice: Option<ChosenNode>,
+) -> Result<ChosenNode, Obstacle> {
+    for _ in 0..ATTEMPTS {
+        let node = choice.take().map_or_else(|| snapshot.best_node(nominee), Ok)?;
+        if claims.plan(&nominee.applicant, &node, snapshot) {
+            return Ok(node);
+        }
+    }
+    Err(Obstacle::NoRoom)
 }

@@ -1,38 +1,49 @@
-//! Runs the planner, and its writes beside it.
+//! Runs the planner, and its writes and calls beside it.
 
 use std::{sync::Arc, time::Duration};
 
 use extenders::ledger::Change;
 use tokio::task::{JoinSet, block_in_place};
 
-use super::{
-    state::Planner,
-    write::{NominationWriter, Outcomes},
-};
-use crate::{controllers::triggers::Triggers, leader::Leadership};
+use super::{consulting::Consultant, state::Planner, write::NominationWriter};
+use crate::{controllers::triggers::Triggers, scheduling::Scheduling};
 
 /// Changes that arrive within this are planned together.
 const PACE: Duration = Duration::from_millis(5);
 
 /// Runs even with nomination off, to withdraw what an earlier config left behind.
-pub async fn nominate_pods(mut planner: Planner, writer: NominationWriter, leadership: Leadership) {
-    let is_wanted = |change: &Change| matches!(change, Change::PendingPod(_) | Change::Group(_) | Change::Opening);
-    let mut triggers = Triggers::new(writer.pods.ledger.subscribe(is_wanted), &leadership, PACE);
-    let (writer, mut writes) = (Arc::new(writer), JoinSet::<Outcomes>::new());
+pub async fn nominate_pods(scheduling: Arc<Scheduling>, writer: NominationWriter) {
+    let is_wanted = |change: &Change| {
+        matches!(change, Change::PendingPod(_) | Change::Refused(_) | Change::Group(_) | Change::Opening)
+    };
+    let mut triggers = Triggers::new(scheduling.ledger.subscribe(is_wanted), &scheduling.leadership, PACE);
+    scheduling.feedback.has_planner.set(true);
+    let (writer, consultant) = (Arc::new(writer), Arc::new(Consultant::new(scheduling.clone())));
+    let (mut planner, mut writes, mut consultations) = (Planner::new(scheduling), JoinSet::new(), JoinSet::new());
+    // If a write or a call dies, its pods would wait for ever, so the task ends.
     loop {
         tokio::select! {
             Some(written) = writes.join_next() => {
-                // Pods whose write has died would keep their gate for ever.
                 let Ok(outcomes) = written else { return };
-                outcomes.into_iter().for_each(|(uid, outcome)| planner.written(&uid, outcome));
+                planner.note_written(outcomes);
+            }
+            Some(consulted) = consultations.join_next() => {
+                let Ok(answers) = consulted else { return };
+                planner.note_answers(answers);
             }
             round = triggers.next(planner.timers()) => {
                 planner.note(&round);
-                if planner.has_work() {
-                    for batch in block_in_place(|| planner.round()) {
-                        let writer = writer.clone();
-                        writes.spawn(async move { writer.write(batch).await });
-                    }
+                if !planner.has_work() {
+                    continue;
+                }
+                let work = block_in_place(|| planner.round());
+                for batch in work.batches {
+                    let writer = writer.clone();
+                    writes.spawn(async move { writer.write(batch).await });
+                }
+                for pods in work.consultations {
+                    let consultant = consultant.clone();
+                    consultations.spawn(async move { consultant.consult(pods).await });
                 }
             }
         }

@@ -1,20 +1,15 @@
-//! Plans a node for each pending Volcano pod and writes it as `status.nominatedNodeName`, so that
-//! Volcano makes one predicate call for the pod instead of one for each node and a prioritize.
-//! It is only a hint: every predicate and the commit still run.
+//! Plans a node for each pending Volcano pod and writes it as `status.nominatedNodeName`. Volcano knows only totals, so
+//! this is how it comes to choose a node whose cards have room. It is only a hint: Volcano's rules and the commit still run.
 
 mod claiming;
+mod consulting;
 mod controller;
-mod eligibility;
 mod gangs;
 mod idle_clock;
 mod planner;
+mod pods;
 mod state;
 mod tracked;
 mod write;
 
-pub use self::{
-    controller::nominate_pods,
-    eligibility::nominee,
-    state::{Planner, PlannerInputs},
-    write::NominationWriter,
-};
+pub use self::{controller::nominate_pods, write::NominationWriter};

@@ -1,5 +1,5 @@
-//! Decides which pods to nominate, release or withdraw. A pod is looked at when it changes, when its timer is due, or
-//! when room opens that it may fit.
+//! Decides which pods and gangs to look at. That is when one changes, when its timer is due, when Volcano's choice for
+//! it is refused, or when room opens that it may fit.
 
 use std::{
     cmp::Reverse,
@@ -13,35 +13,21 @@ use extenders::{
 };
 
 use super::{
-    claiming::plan_together,
-    eligibility::{awaits_nomination, nominee},
-    state::{Pass, Planner, RECHECK, Unit, rest_after},
-    write::{Batch, Step},
+    consulting::Answers,
+    pods::Prompt,
+    state::{Pass, Planner, RECHECK, RETRY, Unit, Work, is_held},
+    tracked::Tracked,
+    write::Outcomes,
 };
-use crate::{
-    cluster::ClusterError,
-    controllers::{
-        triggers::{Round, changed_pods},
-        waiting::LazySnapshot,
-    },
-    scheduling::our_nomination,
+use crate::controllers::{
+    triggers::{Round, changed_pods},
+    waiting::LazySnapshot,
 };
 
-/// The longest that a new pod is kept from Volcano while its PodGroup and the rest of its gang arrive.
-const GATE_LIMIT: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_millis(20);
 const CLOCK_TICK: Duration = Duration::from_millis(100);
 const PODS_PER_ROUND: usize = 256;
 /// After this a round takes up no more pods, so that new ones do not wait behind costly ones.
 const ROUND_TIME: Duration = Duration::from_millis(20);
-
-enum Decision {
-    /// Keep its gate and its nomination, if it has them, and look again then.
-    Keep(Instant),
-    /// Volcano's full path may have it, for now.
-    Leave,
-    Write(Batch),
-}
 
 impl Planner {
     pub(super) fn timers(&self) -> [Option<Instant>; 2] {
@@ -62,16 +48,23 @@ impl Planner {
 
     pub(super) fn note(&mut self, round: &Round) {
         let now = Instant::now();
-        self.idle = self.clock.tick(now, self.inputs.volcano.count());
-        let mut uids = changed_pods(&round.changes, &self.inputs.ledger);
+        self.idle = self.clock.tick(now, self.scheduling.volcano.count());
+        let mut uids = changed_pods(&round.changes, &self.scheduling.ledger);
         if round.is_about_everything() {
             self.waiting.clear();
             self.stuck_gangs.clear();
             uids.extend(self.pods.keys().cloned());
         }
         for change in &round.changes {
+            if let Change::Refused(uid) = change {
+                let uid = Text::from(&**uid);
+                // The next session is a second away, so only a costly pod is made to rest.
+                let is_cheap = |tracked: &&mut Tracked| tracked.not_before <= now + RECHECK;
+                self.pods.get_mut(&uid).filter(is_cheap).into_iter().for_each(|tracked| tracked.not_before = now);
+                uids.push(uid);
+            }
             let Change::Group(key) = change else { continue };
-            let ledger = self.inputs.ledger.read();
+            let ledger = self.scheduling.ledger.read();
             match ledger.group(key).filter(|group| !group.is_incomplete()) {
                 Some(group) if !group.is_gang() => uids.extend(group.members.iter().map(|it| Text::from(&*it.uid))),
                 _ => self.gangs.add(key.clone(), self.stuck_gangs.get(key).map_or(now, |it| it.rests_until)),
@@ -80,26 +73,20 @@ impl Planner {
         uids.into_iter().for_each(|uid| self.look_at(uid, now));
     }
 
-    /// The writes to make.
-    pub(super) fn round(&mut self) -> Vec<Batch> {
-        let (ledger, now) = (self.inputs.ledger.clone(), Instant::now());
-        let (extenders, snapshot) = (self.inputs.settings.current(), LazySnapshot::of(&ledger));
-        let (mut pass, until) = (Pass { extenders, snapshot, now, batches: Vec::new() }, now + ROUND_TIME);
+    pub(super) fn round(&mut self) -> Work {
+        let (ledger, now) = (self.scheduling.ledger.clone(), Instant::now());
+        let (extenders, snapshot) = (self.scheduling.settings.current(), LazySnapshot::of(&ledger));
+        let (mut pass, until) = (Pass { extenders, snapshot, now, work: Work::default() }, now + ROUND_TIME);
 
         let due = self.gated.due(now).chain(self.ungated.due(now)).take(PODS_PER_ROUND);
         let mut due: Vec<Arc<Pod>> = due.filter_map(|uid| ledger.read().pending_pod(&uid).cloned()).collect();
         // Gated pods first, then in the order that Volcano will take them.
         due.sort_by_key(|pod| {
-            (
-                !awaits_nomination(pod),
-                Reverse(pod.spec.priority),
-                pod.metadata.creation_timestamp.clone(),
-                pod.metadata.version(),
-            )
+            (!is_held(pod), Reverse(pod.spec.priority), pod.metadata.creation_timestamp.clone(), pod.metadata.version())
         });
         for pod in due {
             if Instant::now() < until {
-                self.look(&mut pass, &pod, false);
+                self.look(&mut pass, &pod, Prompt::None);
             } else {
                 self.look_at(pod.metadata.uid.clone(), now);
             }
@@ -110,22 +97,39 @@ impl Planner {
             self.plan_gang(&mut pass, &key);
         }
         self.sweep(&mut pass, until);
-        pass.batches
+        pass.work
     }
 
-    pub(super) fn written(&mut self, uid: &Text, outcome: Result<(), ClusterError>) {
-        if outcome.is_err() {
-            self.inputs.claims.drop_plan(uid);
+    pub(super) fn note_written(&mut self, outcomes: Outcomes) {
+        let now = Instant::now();
+        for (uid, outcome) in outcomes {
+            if outcome.is_err() {
+                self.scheduling.claims.drop_plan(&uid);
+            }
+            let Some(tracked) = self.pods.get_mut(&uid) else { continue };
+            let is_final = outcome.as_ref().is_err_and(|error| !error.is_stale());
+            (tracked.is_busy, tracked.not_before) = (false, now + if is_final { RECHECK } else { RETRY });
+            match outcome {
+                Ok(()) => tracked.failed_nomination = None,
+                Err(error) if is_final => {
+                    tracing::warn!(%error, "could not write a nomination");
+                    // The pod goes to Volcano unplanned, instead of waiting on a write that may never work.
+                    tracked.note_unused(now);
+                    tracked.note_failure(now);
+                }
+                Err(_) => {}
+            }
+            self.look_at(uid, now);
         }
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
-        let (now, is_stale) = (Instant::now(), outcome.as_ref().is_err_and(ClusterError::is_stale));
-        (tracked.is_being_written, tracked.not_before) = (false, now + if is_stale { RETRY } else { RECHECK });
-        if let Some(error) = outcome.err().filter(|_| !is_stale) {
-            tracing::warn!(%error, "could not write a nomination");
-            // The pod goes to Volcano unplanned, instead of waiting on a write that may never work.
-            tracked.withdraw(now);
+    }
+
+    pub(super) fn note_answers(&mut self, answers: Answers) {
+        let now = Instant::now();
+        for (uid, answer) in answers {
+            let Some(tracked) = self.pods.get_mut(&uid) else { continue };
+            (tracked.is_busy, tracked.answer) = (false, Some(answer));
+            self.look_at(uid, now);
         }
-        self.look_at(uid.clone(), now);
     }
 
     fn sweep(&mut self, pass: &mut Pass, until: Instant) {
@@ -141,93 +145,12 @@ impl Planner {
             };
             match self.waiting.next(&mut pass.snapshot, until, may_fit) {
                 Some(Unit::Pod(uid)) => {
-                    let pod = self.inputs.ledger.read().pending_pod(&uid).cloned();
-                    pod.into_iter().for_each(|pod| self.look(pass, &pod, true));
+                    let pod = self.scheduling.ledger.read().pending_pod(&uid).cloned();
+                    pod.into_iter().for_each(|pod| self.look(pass, &pod, Prompt::Room));
                 }
                 Some(Unit::Gang(key)) => self.retry_stuck_gang(&key),
                 None => return,
             }
         }
-    }
-
-    fn look(&mut self, pass: &mut Pass, pod: &Arc<Pod>, is_offered_room: bool) {
-        let (uid, begun) = (&pod.metadata.uid, Instant::now());
-        if self.pods.get(uid).is_none_or(|tracked| tracked.is_being_written) {
-            // Room that it is offered meanwhile must not be missed, so it starts afresh after the write.
-            self.waiting.list.remove(&Unit::Pod(uid.clone()));
-            return;
-        }
-        let decision = match our_nomination(pod) {
-            Some(node) => self.review_nomination(pass, pod, node),
-            None => self.plan(pass, pod, is_offered_room),
-        };
-        match decision {
-            Decision::Keep(until) => self.look_at(uid.clone(), until),
-            Decision::Leave => {
-                self.pods
-                    .get_mut(uid)
-                    .into_iter()
-                    .for_each(|tracked| tracked.not_before = rest_after(begun, Duration::ZERO));
-                self.release(pass, pod);
-            }
-            Decision::Write(batch) => self.begin_write(pass, batch),
-        }
-    }
-
-    /// Also renews the plan behind the nomination, which a new leader does not have yet.
-    fn review_nomination(&mut self, pass: &Pass, pod: &Arc<Pod>, node: &str) -> Decision {
-        let (uid, begun, inputs) = (&pod.metadata.uid, Instant::now(), &self.inputs);
-        let Some(tracked) = self.pods.get_mut(uid) else { return Decision::Leave };
-        let is_stale = tracked.is_nomination_stale(pass.now, self.idle);
-        let is_placed = inputs.ledger.read().is_placed(uid);
-        let is_renewed =
-            || nominee(&pass.extenders, &inputs.volcano, pod).is_some_and(|it| inputs.claims.renew_plan(&it, node));
-        if !is_placed && (is_stale || !is_renewed()) {
-            return Decision::Write(vec![(uid.clone(), Step::Withdraw)]);
-        }
-        if awaits_nomination(pod) {
-            return Decision::Leave;
-        }
-        tracked.not_before = rest_after(begun, RECHECK);
-        self.clock_needed_until = self.clock_needed_until.max(tracked.not_before + RECHECK);
-        Decision::Keep(tracked.not_before)
-    }
-
-    fn plan(&mut self, pass: &mut Pass, pod: &Arc<Pod>, is_offered_room: bool) -> Decision {
-        let (uid, unit) = (&pod.metadata.uid, Unit::Pod(pod.metadata.uid.clone()));
-        let applicant = self.candidate(pass, pod);
-        let group = applicant.as_ref().and_then(|applicant| {
-            let ledger = self.inputs.ledger.read();
-            ledger
-                .group_of(&applicant.facts)
-                .map(|it| (it.min_member == 0, it.is_incomplete(), it.has_topology, it.is_gang()))
-        });
-        let (is_unseen, is_incomplete, has_topology, is_gang) = group.unwrap_or_default();
-        let gate_ends = self.pods.get(uid).map_or(pass.now, |tracked| tracked.first_seen + GATE_LIMIT);
-        let awaits_group = pass.now < gate_ends && (is_unseen || is_incomplete);
-        let is_alone = !(awaits_group || is_incomplete || has_topology || is_gang);
-        if !is_alone || applicant.is_none() {
-            self.waiting.list.remove(&unit);
-        }
-        let Some(applicant) = applicant else { return Decision::Leave };
-        if awaits_group {
-            return Decision::Keep(gate_ends);
-        }
-        if !is_alone {
-            if let Some(key) = applicant.facts.group.as_ref().filter(|_| !is_incomplete && !has_topology) {
-                self.plan_gang_of(pass, key, &applicant);
-            }
-            return Decision::Leave;
-        }
-        if !is_offered_room && self.waiting.list.has_unchanged(&unit, &applicant) {
-            return Decision::Leave;
-        }
-        let applicants = [applicant];
-        let Some(batch) = plan_together(&self.inputs.claims, pass.snapshot.get(), &applicants) else {
-            self.waiting.list.insert(unit, &applicants, pass.snapshot.get().openings());
-            return Decision::Leave;
-        };
-        self.waiting.list.remove(&unit);
-        Decision::Write(batch)
     }
 }

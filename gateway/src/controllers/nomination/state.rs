@@ -6,42 +6,34 @@ use std::{
 };
 
 use extenders::{
-    ledger::{Applicant, GangNeeds, Purpose},
-    objects::{Pod, Text},
+    ledger::{Applicant, GangNeeds, Nominee, Purpose},
+    objects::{Pod, PodFacts, Text},
 };
 use foldhash::HashMap;
 
 use super::{
-    eligibility::{awaits_nomination, nominee},
+    consulting::Consultation,
     idle_clock::IdleClock,
-    tracked::Tracked,
+    tracked::{Rest, Tracked},
     write::{Batch, Step},
 };
 use crate::{
-    cluster::SharedLedger,
     controllers::{
         agenda::Agenda,
         waiting::{LazySnapshot, Waiting},
     },
-    scheduling::{CallHistory, Claims, Extenders, PLAN_LIFETIME, Settings, VolcanoCalls},
+    scheduling::{Extenders, Occasion, PLAN_LIFETIME, Scheduling, Stuck, Verdict, advisers, nominable},
+    support::keys::NOMINATION_GATE,
 };
 
 pub(super) const RECHECK: Duration = Duration::from_secs(1);
+pub(super) const RETRY: Duration = Duration::from_millis(20);
 
 /// A pod or gang rests for this many times as long as its last look took.
-pub(super) const REST_FACTOR: u32 = 200;
-
-/// What the planner reads, and the claims that it makes.
-pub struct PlannerInputs {
-    pub ledger: SharedLedger,
-    pub settings: Settings,
-    pub claims: Arc<Claims>,
-    pub history: Arc<CallHistory>,
-    pub volcano: Arc<VolcanoCalls>,
-}
+const REST_FACTOR: u32 = 200;
 
 pub struct Planner {
-    pub(super) inputs: PlannerInputs,
+    pub(super) scheduling: Arc<Scheduling>,
     pub(super) pods: HashMap<Text, Tracked>,
     /// The pods that our gate keeps from Volcano, which come before all others.
     pub(super) gated: Agenda<Text>,
@@ -64,8 +56,9 @@ pub(super) enum Unit {
 
 pub(super) struct StuckGang {
     pub(super) rests_until: Instant,
-    /// None when some member may not be nominated.
+    /// None unless it waits for room.
     pub(super) needs: Option<GangNeeds>,
+    pub(super) why: Option<Stuck>,
 }
 
 /// What one round works with.
@@ -73,30 +66,41 @@ pub(super) struct Pass<'a> {
     pub(super) extenders: Arc<Extenders>,
     pub(super) snapshot: LazySnapshot<'a>,
     pub(super) now: Instant,
+    pub(super) work: Work,
+}
+
+/// What a round leaves to be done beside the planner.
+#[derive(Default)]
+pub(super) struct Work {
     pub(super) batches: Vec<Batch>,
+    pub(super) consultations: Vec<Consultation>,
+}
+
+/// A pod that may be nominated now.
+pub(super) struct Candidate {
+    pub(super) applicant: Applicant,
+    pub(super) occasion: Occasion,
+}
+
+/// Why a pod is no candidate.
+pub(super) enum Unready {
+    /// It has a node or a nomination, is being deleted, or has another's scheduling gate.
+    NotFree,
+    /// With what Volcano's sessions should know of it.
+    Barred(Option<Stuck>),
 }
 
 impl Planner {
-    pub fn new(inputs: PlannerInputs) -> Self {
+    pub fn new(scheduling: Arc<Scheduling>) -> Self {
         let (pods, gated, ungated, gangs, stuck_gangs, clock, idle) = Default::default();
-        let waiting = Waiting::new(inputs.ledger.clone(), Purpose::Nomination);
-        Self {
-            inputs,
-            pods,
-            gated,
-            ungated,
-            gangs,
-            stuck_gangs,
-            waiting,
-            clock,
-            clock_needed_until: Instant::now(),
-            idle,
-        }
+        let (waiting, clock_needed_until) =
+            (Waiting::new(scheduling.ledger.clone(), Purpose::Nomination), Instant::now());
+        Self { scheduling, pods, gated, ungated, gangs, stuck_gangs, waiting, clock, clock_needed_until, idle }
     }
 
     /// Puts the pod on the agenda, or forgets it if it is no longer pending.
     pub(super) fn look_at(&mut self, uid: Text, at: Instant) {
-        let is_gated = self.inputs.ledger.read().pending_pod(&uid).map(|pod| awaits_nomination(pod));
+        let is_gated = self.scheduling.ledger.read().pending_pod(&uid).map(|pod| is_held(pod));
         let Some(is_gated) = is_gated else {
             self.gated.remove(&uid);
             self.ungated.remove(&uid);
@@ -106,10 +110,15 @@ impl Planner {
             self.waiting.list.remove(&Unit::Pod(uid));
             return;
         };
-        let tracked = self.pods.entry(uid.clone()).or_insert_with(|| Tracked::new(Instant::now()));
-        if !tracked.is_being_written {
-            if is_gated { &mut self.gated } else { &mut self.ungated }.add(uid, at.max(tracked.not_before));
+        let tracked = self.tracked(&uid);
+        if !tracked.is_busy {
+            let at = at.max(tracked.not_before);
+            if is_gated { &mut self.gated } else { &mut self.ungated }.add(uid, at);
         }
+    }
+
+    pub(super) fn tracked(&mut self, uid: &Text) -> &mut Tracked {
+        self.pods.entry(uid.clone()).or_insert_with(|| Tracked::new(Instant::now()))
     }
 
     pub(super) fn retry_stuck_gang(&mut self, key: &Text) {
@@ -118,44 +127,103 @@ impl Planner {
         }
     }
 
-    /// The pod as an applicant, if it may be nominated now. If only time stands in the way, it goes on the agenda.
-    pub(super) fn candidate(&mut self, pass: &Pass, pod: &Arc<Pod>) -> Option<Applicant> {
-        let uid = &pod.metadata.uid;
-        if let Some(until) = self.pods.get(uid)?.rests_until(pass.now, || self.inputs.history.last_asked(uid)) {
-            self.ungated.add(uid.clone(), until);
-            return None;
-        }
+    pub(super) fn last_refused(&self, pod: &Pod) -> Option<Instant> {
+        let facts: Arc<PodFacts> = self.scheduling.ledger.read().facts(&pod.metadata.uid)?.clone();
+        self.scheduling.feedback.last_refused(&facts)
+    }
+
+    /// If only time stands in the way, the pod goes on the agenda.
+    pub(super) fn candidate(&mut self, pass: &Pass, pod: &Arc<Pod>) -> Result<Candidate, Unready> {
+        let (uid, scheduling) = (&pod.metadata.uid, self.scheduling.clone());
         let is_free = pod.status.nominated_node_name.is_empty()
             && pod.metadata.deletion_timestamp.is_none()
-            && pod.spec.scheduling_gates.len() == usize::from(awaits_nomination(pod))
-            && !self.inputs.ledger.read().is_placed(uid);
-        is_free.then(|| nominee(&pass.extenders, &self.inputs.volcano, pod)).flatten()
+            && pod.spec.scheduling_gates.len() == usize::from(is_held(pod))
+            && !scheduling.ledger.read().is_placed(uid);
+        if !is_free {
+            return Err(Unready::NotFree);
+        }
+        let last_refused = self.last_refused(pod);
+        let (until, stuck) = match self.tracked(uid).rest(pass.now, last_refused, || scheduling.history.last_asked(uid))
+        {
+            Some(Rest::Unused(until)) => (until, None),
+            Some(Rest::Failing(until)) => (until, scheduling.feedback.stuck(uid).or(Some(Stuck::PassedOver))),
+            None => {
+                let occasion = occasion(last_refused);
+                let applicant = nominable(&pass.extenders, &scheduling.volcano, pod, occasion);
+                // One that Volcano must try first is not stuck yet.
+                let barred = || Unready::Barred(last_refused.map(|_| Stuck::NotNominable));
+                return applicant.map(|applicant| Candidate { applicant, occasion }).ok_or_else(barred);
+            }
+        };
+        self.ungated.add(uid.clone(), until);
+        Err(Unready::Barred(stuck))
+    }
+
+    pub(super) fn nominee(&self, applicant: Applicant) -> Nominee {
+        let lessons = self.scheduling.feedback.lessons(&applicant.facts.uid);
+        self.scheduling.ledger.read().nominee(applicant, lessons)
+    }
+
+    pub(super) fn needs_advice(&self, pass: &Pass, (nominee, occasion): &(Nominee, Occasion)) -> bool {
+        let pod = &nominee.applicant.pod;
+        advisers(&pass.extenders, pod, *occasion).next().is_some()
+            && self.pods.get(&pod.metadata.uid).is_none_or(|tracked| tracked.answer.is_none())
+    }
+
+    pub(super) fn consult(&mut self, pass: &mut Pass, pods: Consultation) {
+        pods.iter().for_each(|(nominee, _)| self.make_busy(&nominee.applicant.pod.metadata.uid));
+        pass.work.consultations.push(pods);
+    }
+
+    /// Gives the nominee the remotes' advice, and returns their reason for some node that they refused.
+    pub(super) fn take_answer(&mut self, nominee: &mut Nominee) -> Verdict {
+        let (advice, denial) = self.tracked(&nominee.applicant.pod.metadata.uid).answer.take()?;
+        nominee.advice = Some(advice);
+        denial
+    }
+
+    /// Leaves the pod to Volcano's own search.
+    pub(super) fn leave(&mut self, pass: &mut Pass, pod: &Pod, stuck: Option<Stuck>) {
+        let uid = &pod.metadata.uid;
+        self.scheduling.feedback.set_stuck(uid, stuck);
+        self.tracked(uid).answer = None;
+        self.release(pass, pod);
     }
 
     pub(super) fn release(&mut self, pass: &mut Pass, pod: &Pod) {
         let uid = &pod.metadata.uid;
-        if awaits_nomination(pod) && self.pods.get(uid).is_some_and(|tracked| !tracked.is_being_written) {
+        if is_held(pod) && !self.tracked(uid).is_busy {
             self.begin_write(pass, vec![(uid.clone(), Step::Release)]);
         }
     }
 
     pub(super) fn begin_write(&mut self, pass: &mut Pass, batch: Batch) {
         for (uid, step) in &batch {
-            let tracked = self.pods.entry(uid.clone()).or_insert_with(|| Tracked::new(pass.now));
-            tracked.is_being_written = true;
-            match step {
-                Step::Nominate(_) => {
-                    tracked.nominate(pass.now, self.idle);
-                    self.clock_needed_until = self.clock_needed_until.max(pass.now + RECHECK * 2);
-                }
-                Step::Withdraw => tracked.withdraw(pass.now),
-                Step::Release => {}
+            self.make_busy(uid);
+            if let Step::Nominate(_) = step {
+                let idle = self.idle;
+                self.tracked(uid).note_nominated(pass.now, idle);
+                self.scheduling.feedback.set_stuck(uid, None);
+                self.clock_needed_until = self.clock_needed_until.max(pass.now + RECHECK * 2);
             }
-            self.gated.remove(uid);
-            self.ungated.remove(uid);
         }
-        pass.batches.push(batch);
+        pass.work.batches.push(batch);
     }
+
+    fn make_busy(&mut self, uid: &Text) {
+        self.tracked(uid).is_busy = true;
+        self.gated.remove(uid);
+        self.ungated.remove(uid);
+    }
+}
+
+pub(super) fn occasion(last_refused: Option<Instant>) -> Occasion {
+    if last_refused.is_some() { Occasion::AfterRefusal } else { Occasion::Ahead }
+}
+
+/// Whether our scheduling gate keeps the pod from Volcano.
+pub(super) fn is_held(pod: &Pod) -> bool {
+    pod.has_scheduling_gate(NOMINATION_GATE)
 }
 
 /// Soon enough to renew a plan, however long the look took.

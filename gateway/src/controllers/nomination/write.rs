@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub struct NominationWriter {
-    pub(super) pods: PodWriter,
+    pods: PodWriter,
     claims: Arc<Claims>,
     metrics: Arc<Metrics>,
     permits: Semaphore,
@@ -24,7 +24,8 @@ pub struct NominationWriter {
 #[derive(Clone, PartialEq)]
 pub enum Step {
     Nominate(Text),
-    Withdraw,
+    /// Whoever wrote it.
+    Withdraw(Text),
     /// Only lift our scheduling gate, as the other two also do.
     Release,
 }
@@ -54,15 +55,16 @@ impl NominationWriter {
     }
 
     async fn set_nomination(&self, uid: &str, step: &Step) -> Result<(), ClusterError> {
-        let (node, event) = match step {
-            Step::Nominate(node) => (Some(node.as_str()), "written"),
-            Step::Withdraw => (None, "withdrawn"),
+        let (was, node, event) = match step {
+            Step::Nominate(node) => ("", Some(node.as_str()), "written"),
+            Step::Withdraw(node) => (node.as_str(), None, "withdrawn"),
             Step::Release => return Ok(()),
         };
-        if self.pods.nominate(uid, node).await? {
-            if node.is_none() {
-                self.claims.drop_plan(uid);
-            }
+        let is_written = self.pods.nominate(uid, was, node).await?;
+        if node.is_none() || !is_written {
+            self.claims.drop_plan(uid);
+        }
+        if is_written {
             self.metrics.nomination(event);
         }
         Ok(())

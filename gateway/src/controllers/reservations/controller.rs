@@ -106,7 +106,7 @@ impl Controller<'_> {
                     self.placer.forget_all();
                     names.extend(self.writer.unconfirmed_names());
                 }
-                Change::PendingPod(_) | Change::Group(_) => {}
+                Change::PendingPod(_) | Change::Refused(_) | Change::Group(_) => {}
             }
         }
         let is_all = round.is_about_everything();

@@ -92,7 +92,7 @@ impl Placer {
         if !is_offering && self.waiting.list.has_unchanged(name, &applicant) {
             return Err(Unplaced::NoRoom);
         }
-        let Some(node) = snapshot.get().best_node(&applicant, Purpose::Placement) else {
+        let Some(node) = snapshot.get().best_place(&applicant) else {
             self.pinned.remove(name);
             self.waiting.list.insert(name.clone(), std::slice::from_ref(&applicant), snapshot.get().openings());
             return Err(Unplaced::NoRoom);

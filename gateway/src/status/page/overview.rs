@@ -15,9 +15,8 @@ use super::{
 };
 use crate::{
     cluster::PodRef,
-    scheduling::Scheduling,
+    scheduling::{Scheduling, hosted_obstacle},
     status::{
-        explain::hosted_obstacle,
         survey::{self, CardState, Totals, WaitingPod},
         views,
     },

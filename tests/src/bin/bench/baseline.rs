@@ -49,6 +49,13 @@ struct Names<'a> {
     names: Vec<&'a str>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Priority<'a> {
+    host: &'a str,
+    score: u8,
+}
+
 async fn answer(request: Request<Incoming>) -> anyhow::Result<Response<Full<Bytes>>> {
     let (head, mut body) = request.into_parts();
     let answer = match head.uri.path().split('/').collect::<Vec<_>>()[1..] {
@@ -59,6 +66,19 @@ async fn answer(request: Request<Incoming>) -> anyhow::Result<Response<Full<Byte
             passed.names.retain(|name| *name != node);
             harness::pace::latency(Duration::from_millis(millis.parse()?)).await;
             serde_json::to_vec(&passed)?
+        }
+        ["judge", verb] => {
+            let body = body.collect().await?.to_bytes();
+            let mut asked: Names = serde_json::from_slice(&body)?;
+            if verb == "filter" {
+                asked.names.retain(|name| !name.ends_with('7'));
+                serde_json::to_vec(&asked)?
+            } else {
+                let score = |host: &str| host.bytes().last().map_or(0, |digit| digit % 10);
+                serde_json::to_vec(&Vec::from_iter(
+                    asked.names.iter().map(|host| Priority { host, score: score(host) }),
+                ))?
+            }
         }
         ["drain", verb] => {
             while body.frame().await.transpose()?.is_some() {}

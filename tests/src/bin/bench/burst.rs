@@ -10,13 +10,13 @@ use harness::prelude::*;
 use harness::process::Process;
 use http::Method;
 
-use crate::demand::{BY_BYTES, Demand, MIX};
+use crate::demand::Demand;
 use crate::fleet::{Fill, Fleet};
 use crate::report::{Table, Target, time};
 use crate::stage::Stage;
 use crate::usage;
 
-const ROUNDS: usize = 3;
+pub const ROUNDS: usize = 3;
 const LABEL: &str = "burst";
 const POD_GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
 /// A burst asks for no more than this of what is free, so that it fits under any sensible placement.
@@ -32,7 +32,11 @@ pub struct Workload {
     pub pods: usize,
     /// The size of each PodGroup. With none, the pods are kube-scheduler's.
     pub group: Option<usize>,
+    /// What its jobs ask for, in turn.
+    pub mix: &'static [Demand],
     pub ask: fn(Demand, Pod) -> Pod,
+    /// What else each pod has.
+    pub shape: Shape,
     /// Binds after this long do not count.
     pub window: Duration,
 }
@@ -52,7 +56,8 @@ impl Workload {
         let size = self.group.unwrap_or(1);
         let mut room = fleet.free() * FITTING_PERCENT / 100;
         let fits = |demand: &Demand| room.checked_sub(demand.total() * size as u64).map(|left| room = left).is_some();
-        let mut demands: Vec<_> = MIX.into_iter().cycle().take(self.pods.div_ceil(size)).take_while(fits).collect();
+        let mut demands: Vec<_> =
+            self.mix.iter().copied().cycle().take(self.pods.div_ceil(size)).take_while(fits).collect();
         if fleet.fill == Fill::Full {
             // Otherwise small shares could spoil the few free cards, and the burst might never end.
             demands.sort_by_key(|demand| Reverse(demand.total()));
@@ -62,15 +67,15 @@ impl Workload {
 
     /// The job's PodGroup, if any, and then its pods.
     fn job(self, name: &str, demand: Demand) -> Vec<Value> {
-        let shape = |pod| (self.ask)(demand, pod).labelled(LABEL, "true");
+        let shape = |pod| (self.shape)((self.ask)(demand, pod)).labelled(LABEL, "true");
         self.group.map_or_else(|| vec![shape(pod(name)).into()], |size| gang(name, size, shape))
     }
 
-    /// Runs the burst, stops the scheduler and clears up. With a gateway, the checker judges what was bound.
-    pub async fn run(self, stage: &Stage, mut scheduler: Process, gateway: Option<Gateway>) -> Outcome {
+    /// Runs the burst and clears up. With a gateway, the checker judges what was bound.
+    pub async fn run(self, stage: &Stage, scheduler: &mut Process, gateway: Option<&Gateway>) -> Outcome {
         let api = &stage.plane.api;
         self.warm_up(api).await;
-        let counts = async || match &gateway {
+        let counts = async || match gateway {
             Some(gateway) => usage::gateway_counts(&gateway.caller).await,
             None => BTreeMap::new(),
         };
@@ -78,39 +83,39 @@ impl Workload {
         let outcome = self.measure(api, stage.fleet).await;
         let outcome = Outcome { gateway_counts: growth(&counts_before, counts().await), ..outcome };
         scheduler.assert_running();
-        drop(scheduler);
-
-        if let Some(gateway) = gateway {
+        if gateway.is_some() {
             // No pod has left, so whatever was wrong at any moment still is.
             Checker::start(api).await.assert_clean().await;
-            stage.dismiss(gateway).await;
         }
-        api.delete(&format!("{PODS}?labelSelector={LABEL}")).await;
-        api.delete(POD_GROUPS).await;
+        clear_up(api).await;
         outcome
+    }
+
+    /// Creates its pods, and leaves them for the next burst to clear up.
+    pub async fn submit(self, api: &Api, fleet: Fleet) {
+        create(api, self.jobs("waiting", fleet)).await;
     }
 
     /// One small pod, whose bind shows that the scheduler and its extender have read the cluster.
     async fn warm_up(self, api: &Api) {
-        let job = Self { group: self.group.map(|_| 1), ..self }.job("warm-up", BY_BYTES);
-        let created = api.create_all(job).await;
-        api.bound(name(created.last().expect("a job has a pod"))).await;
+        let created = api.create_all(Self { group: self.group.map(|_| 1), ..self }.job("warm-up", self.mix[0])).await;
+        let name = name(created.last().expect("a job has a pod"));
+        within(PATIENT, "the first pod is bound", async || !api.is_pending(name).await).await;
+    }
+
+    fn jobs(self, prefix: &str, fleet: Fleet) -> Vec<Vec<Value>> {
+        let demands = self.demands(fleet).into_iter().enumerate();
+        demands.map(|(index, demand)| self.job(&format!("{prefix}-{index}"), demand)).collect()
     }
 
     async fn measure(self, api: &Api, fleet: Fleet) -> Outcome {
-        let demands = self.demands(fleet).into_iter().enumerate();
-        let jobs: Vec<_> = demands.map(|(index, demand)| self.job(&format!("job-{index}"), demand)).collect();
+        let jobs = self.jobs("job", fleet);
         let created = jobs.len() * self.group.unwrap_or(1);
         let mut watch = watch_binds(api).await;
         let (cpu_before, started) = (usage::cpu_by_program(), Instant::now());
 
-        let create_job = async |job: Vec<Value>| {
-            for object in job {
-                api.create(object).await;
-            }
-        };
         let create = async {
-            stream::iter(jobs).for_each_concurrent(CONCURRENCY, create_job).await;
+            create(api, jobs).await;
             started.elapsed()
         };
         let mut binds = Vec::new();
@@ -124,6 +129,20 @@ impl Workload {
         let cpu = growth(&cpu_before, usage::cpu_by_program());
         Outcome { created, last_create, binds, cpu, gateway_counts: BTreeMap::new() }
     }
+}
+
+async fn create(api: &Api, jobs: Vec<Vec<Value>>) {
+    let create_job = async |job: Vec<Value>| {
+        for object in job {
+            api.create(object).await;
+        }
+    };
+    stream::iter(jobs).for_each_concurrent(CONCURRENCY, create_job).await;
+}
+
+async fn clear_up(api: &Api) {
+    api.delete(&format!("{PODS}?labelSelector={LABEL}")).await;
+    api.delete(POD_GROUPS).await;
 }
 
 /// The pods of a burst, as they are bound.
@@ -158,7 +177,7 @@ where
 impl Outcome {
     pub fn table() -> Table {
         Table::new(&[
-            "Cluster",
+            "Case",
             "Extender",
             "Bound",
             "Last create",
@@ -171,12 +190,12 @@ impl Outcome {
     }
 
     /// Adds its line to a [`Outcome::table`].
-    pub fn shown(self, table: &Table, fill: Fill, side: &str) -> Self {
+    pub fn shown(self, table: &Table, case: impl ToString, side: &str) -> Self {
         let cpu = self.cpu.iter().map(|(program, cpu)| format!("{program} {:.1}", cpu.as_secs_f64()));
         let counts = self.gateway_counts.iter().map(|(what, count)| format!("{what} {count}"));
         let moment = |bind: Option<&Duration>| bind.copied().map_or("-".into(), time);
         table.line([
-            fill.to_string(),
+            case.to_string(),
             side.into(),
             format!("{} of {}", self.binds.len(), self.created),
             time(self.last_create),
@@ -196,10 +215,12 @@ impl Outcome {
         for side in (0..SIDES).cycle().take(SIDES * ROUNDS) {
             rounds[side].push(run(side).await);
         }
-        rounds.map(|mut rounds| {
-            rounds.sort_by(|one, other| one.rate().total_cmp(&other.rate()));
-            rounds.swap_remove(ROUNDS / 2)
-        })
+        rounds.map(Self::median)
+    }
+
+    pub fn median(mut rounds: Vec<Self>) -> Self {
+        rounds.sort_by(|one, other| one.rate().total_cmp(&other.rate()));
+        rounds.swap_remove(rounds.len() / 2)
     }
 
     pub fn rate(&self) -> f64 {
@@ -213,10 +234,5 @@ impl Outcome {
             0 => Target::AtLeast(target).ratio(ratio),
             left => format!("{ratio:.2}x with {left} pods unbound (target ≥ {target}x: **missed**)"),
         }
-    }
-
-    /// Volcano calls prioritize once for each scan of the nodes that leaves it a choice.
-    pub fn slow_path(&self) -> String {
-        format!("{} of {}", self.gateway_counts.get("prioritize").unwrap_or(&0), self.binds.len())
     }
 }

@@ -33,6 +33,8 @@ pub const BY_BYTES: Demand = Demand { name: "bytes", cards: 1, percent: 10, form
 const WITH_CORE: Demand = Demand { name: "core and ratio", cards: 1, percent: 30, form: Form::CoreAndRatio };
 const MULTI_CARD: Demand = Demand { name: "shares of two cards", cards: 2, percent: 25, form: Form::Shared };
 const WHOLE: Demand = Demand { name: "whole card", cards: 1, percent: 100, form: Form::Whole };
+pub const A_FIFTH: Demand = Demand { name: "a fifth", cards: 1, percent: 20, form: Form::CoreAndRatio };
+pub const OVER_HALF: Demand = Demand { name: "over half", cards: 1, percent: 60, form: Form::CoreAndRatio };
 pub const JOINT: Demand = Demand { name: "joint", cards: 2, percent: 100, form: Form::SamePcie };
 pub const RESERVED: Demand = Demand { name: "reserved", cards: 1, percent: 25, form: Form::Reserved };
 

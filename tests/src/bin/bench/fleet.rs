@@ -10,6 +10,10 @@ use crate::cards::{CARD_GIB, CARDS, Holding, gib};
 use crate::demand::{Demand, TEAM};
 use crate::hami;
 use crate::recorded::RECORDED;
+use crate::vgpu;
+
+/// A resource for a remote extender to manage.
+pub const LICENSE: &str = "example.com/license";
 
 /// Node `n` has the same layout as node `n + LAYOUTS`.
 pub const LAYOUTS: usize = 20;
@@ -26,11 +30,18 @@ pub enum Fill {
     Half,
     /// 95% of it is
     Full,
+    /// Half of every card is
+    #[value(skip)]
+    Shared,
 }
 
 impl fmt::Display for Fill {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Self::Half { "half-empty" } else { "95% full" })
+        formatter.write_str(match self {
+            Self::Half => "half-empty",
+            Self::Full => "95% full",
+            Self::Shared => "every card half used",
+        })
     }
 }
 
@@ -42,6 +53,8 @@ pub struct Fleet {
     /// Otherwise one pod holds all of a node's first six cards that are in use.
     pub pod_per_card: bool,
     pub has_reservations: bool,
+    /// Its objects also describe the cards to Volcano's vGPU plugin, and otherwise to HAMi.
+    pub has_vgpu: bool,
 }
 
 /// One node of a fleet.
@@ -56,16 +69,17 @@ pub struct Host {
 
 impl Fleet {
     pub fn new(nodes: usize, fill: Fill) -> Self {
-        Self { nodes, fill, pods_per_node: 4, pod_per_card: false, has_reservations: false }
+        Self { nodes, fill, pods_per_node: 4, pod_per_card: false, has_reservations: false, has_vgpu: false }
     }
 
     pub fn host(self, index: usize) -> Host {
         let layout = index % LAYOUTS;
         let (whole, shares) = match self.fill {
+            Fill::Shared => (0, [50, 50]),
             Fill::Half => ([0, 2, 3, 4, 6][layout % 5], [[25, 75], [50, 50], [75, 25], [100, 0]][layout % 4]),
             Fill::Full => (6, GAPS.get(layout).unwrap_or(&[0, 0]).map(|free| 100 - free)),
         };
-        let mut used = [0; CARDS];
+        let mut used = [if self.fill == Fill::Shared { 50 } else { 0 }; CARDS];
         used[..whole].fill(100);
         used[CARDS - 2..].copy_from_slice(&shares);
         let has_reservation = self.has_reservations && layout.is_multiple_of(2) && used[RESERVED_CARD] > 0;
@@ -107,7 +121,12 @@ impl Host {
         let recorded = &RECORDED["node"]["Node"];
         let mut node = json!({"metadata": self.metadata(recorded, self.name(), 0), "status": recorded["status"]});
         node["metadata"]["labels"]["kubernetes.io/hostname"] = self.name().into();
-        machine(self.name(), CARDS as u64).card_gib(CARD_GIB).nics(4, 8).with(node).with(hami::node(&self.id))
+        let machine = machine(self.name(), CARDS as u64).card_gib(CARD_GIB).nics(4, 8).with(node);
+        if self.fleet.has_vgpu {
+            vgpu::registered(machine, &self.id).offers(LICENSE, 100)
+        } else {
+            machine.with(hami::node(&self.id))
+        }
     }
 
     pub fn holdings(&self) -> Vec<Holding> {
@@ -128,6 +147,9 @@ impl Host {
             let copy = json!({"metadata": metadata, "spec": recorded["spec"], "status": recorded["status"]});
             let pod = pod(name).with(copy).on(&self.name());
             match holdings.get(slot) {
+                Some(holding) if self.fleet.has_vgpu => {
+                    vgpu::placed(self.allocated(pod, holding), &self.id, holding).into()
+                }
                 Some(holding) => self.allocated(pod, holding).with(hami::pod(&self.name(), &self.id, holding)).into(),
                 None => pod.into(),
             }

@@ -8,7 +8,7 @@ pub fn mib(percent: u64) -> u64 {
     gib(percent) << 10
 }
 
-fn card_id(node_id: &str, minor: usize) -> String {
+pub fn card_id(node_id: &str, minor: usize) -> String {
     format!("GPU-{node_id}-{minor}")
 }
 

@@ -20,6 +20,7 @@ mod requests;
 mod rows;
 mod stage;
 mod usage;
+mod vgpu;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
@@ -29,28 +30,21 @@ use clap::{Parser, ValueEnum};
 use futures::FutureExt;
 
 use crate::options::{CONTROL_PLANE, Options, Row};
-use crate::stage::Stage;
 
 impl Row {
     /// Without these nothing of the row can run. A row that can do without a program says what it left out.
     fn needs(self) -> &'static [&'static str] {
         match self {
-            Self::Volcano | Self::Gangs | Self::Trace => &[CONTROL_PLANE, "VOLCANO_BIN"],
+            Self::Volcano | Self::Trace => &[CONTROL_PLANE, "VOLCANO_BIN"],
             Self::KubeScheduler => &[CONTROL_PLANE],
             Self::Filter | Self::Scale | Self::Predicate | Self::FanOut | Self::Memory | Self::Backlog => &[],
         }
     }
 
-    /// The scheduler rows share the cluster in `stage`.
-    async fn run(self, options: &Options, stage: &mut Option<Stage>) {
-        if !matches!(self, Self::Volcano | Self::Gangs | Self::KubeScheduler) {
-            // Even an idle control plane disturbs the small measurements.
-            *stage = None;
-        }
+    async fn run(self, options: &Options) {
         match self {
-            Self::Volcano => rows::volcano::shares(options, stage).await,
-            Self::Gangs => rows::volcano::gangs(options, stage).await,
-            Self::KubeScheduler => rows::kube_scheduler::run(options, stage).await,
+            Self::Volcano => rows::volcano::run(options).await,
+            Self::KubeScheduler => rows::kube_scheduler::run(options).await,
             Self::Filter => rows::filter::run(options).await,
             Self::Scale => rows::scale::run(options).await,
             Self::Predicate => rows::predicate::run(options).await,
@@ -80,16 +74,16 @@ async fn main() -> ExitCode {
     }
     report::preamble(options.scale);
 
-    let (mut stage, mut outcome) = (None, ExitCode::SUCCESS);
+    let mut outcome = ExitCode::SUCCESS;
     for &row in if options.rows.is_empty() { Row::value_variants() } else { &options.rows } {
         println!("## {}\n", name_of(row));
         if !report::has("", row.needs()) {
             continue;
         }
         let started = Instant::now();
-        if AssertUnwindSafe(row.run(&options, &mut stage)).catch_unwind().await.is_err() {
+        if AssertUnwindSafe(row.run(&options)).catch_unwind().await.is_err() {
             println!("**failed**: standard error has the cause\n");
-            (stage, outcome) = (None, ExitCode::FAILURE);
+            outcome = ExitCode::FAILURE;
         }
         eprintln!("{} took {:.0?}", name_of(row), started.elapsed());
     }

@@ -20,6 +20,12 @@ pub struct Options {
     /// Multiplies what waits in the `backlog` row, whose cluster is always the full one
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=20))]
     pub backlog: u8,
+    /// The sizes of cluster in the `volcano` row
+    #[arg(long, value_delimiter = ',', default_value = "300,1500")]
+    pub nodes: Vec<usize>,
+    /// Measures only the cases of the `volcano` row whose names contain one of these [default: all]
+    #[arg(long = "case", value_delimiter = ',')]
+    pub cases: Vec<String>,
     /// Runs as the server that the gateway is compared with
     #[arg(long, hide = true)]
     pub baseline: bool,
@@ -28,7 +34,6 @@ pub struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Row {
     Volcano,
-    Gangs,
     KubeScheduler,
     Filter,
     Scale,

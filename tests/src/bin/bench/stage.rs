@@ -8,7 +8,6 @@ use harness::control_plane::ControlPlane;
 use harness::prelude::*;
 
 use crate::fleet::{Fill, Fleet, Host};
-use crate::options::Options;
 
 const POLICY_KINDS: [&str; 2] = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
 const WEBHOOK_KINDS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
@@ -21,19 +20,6 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// The cluster of the scheduler rows, made at first need, and the fills to measure, its present one first.
-    pub async fn shared<'a>(options: &Options, stage: &'a mut Option<Self>) -> (&'a mut Self, Vec<Fill>) {
-        let mut fills = options.fills();
-        let stage = match stage {
-            Some(stage) => stage,
-            None => {
-                stage.insert(Self::start(Fleet { pods_per_node: 10, ..Fleet::new(options.nodes(500), fills[0]) }).await)
-            }
-        };
-        fills.sort_by_key(|&fill| fill != stage.fleet.fill);
-        (stage, fills)
-    }
-
     pub async fn start(fleet: Fleet) -> Self {
         let cluster = Cluster::start([]).await;
         cluster.install_chart().await;

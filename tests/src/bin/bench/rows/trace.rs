@@ -54,7 +54,7 @@ pub async fn run(options: &Options) {
     let capacity: u64 = nodes.iter().map(|node| node.gpu * 100).sum();
     let pods = sample_pods(&pod_kinds, capacity * LOAD / 100, &mut random);
     println!(
-        "{} nodes with {} GPUs, and {} GPU pods that ask for {LOAD}% of them, drawn from {source}.\n",
+        "{} nodes with {} GPUs, and {} GPU pods that mount a volume and ask for {LOAD}% of them, drawn from {source}.\n",
         nodes.len(),
         capacity / 100,
         pods.len()
@@ -70,12 +70,11 @@ pub async fn run(options: &Options) {
 
     let gateway = cluster.gateway(json!({})).await;
     let volcano = cluster.volcano(Volcano::Newest, &gateway).await;
+    cluster.api.create_all(pods.iter().flat_map(|pod| bound_volume(&pod.name, None))).await;
     for pod in &pods {
-        for object in gang(&pod.name, 1, |bare| pod.ask(bare)) {
+        for object in gang(&pod.name, 1, |bare| pod.ask(bare).mounts(&pod.name)) {
             cluster.api.create(object).await;
         }
-        // The next pod arrives only once the gateway has dealt with this one.
-        cluster.api.ungated(&format!("{}-0", pod.name)).await;
     }
     let bound = bound_once_settled(&cluster.api, &volcano).await;
     cluster.checker.assert_clean().await;
@@ -87,7 +86,7 @@ pub async fn run(options: &Options) {
         format!("{} of {}", bound.len(), pods.len()),
         format!("{measured:.2}%"),
         format!("{predicted:.2}%"),
-        Target::AtMost(1.0).judge((measured - predicted).abs(), " points"),
+        Target::AtMost(0.5).judge((measured - predicted).abs(), " points"),
     ]);
 }
 

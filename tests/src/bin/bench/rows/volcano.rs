@@ -1,87 +1,171 @@
-//! Bursts under stock Volcano: with no extender, with one that does no work, and with the gateway.
+//! Bursts under stock Volcano: with no extender, with its built-in vGPU plugin, and with the gateway as it ships.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use harness::cluster::volcano_settings;
 use harness::prelude::*;
-use harness::schedulers::Volcano;
+use harness::process::Process;
+use harness::schedulers::{Volcano, after_sessions};
 use harness::yaml::from_yaml;
 
 use crate::baseline::Baseline;
-use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
-use crate::demand::Demand;
+use crate::burst::{BRIEF, Outcome, PATIENT, ROUNDS, Workload};
+use crate::demand::{A_FIFTH, Demand, OVER_HALF};
+use crate::fleet::{Fill, Fleet, LICENSE};
 use crate::options::Options;
 use crate::report::Table;
-use crate::stage::Stage;
+use crate::stage::{self, Stage};
+use crate::vgpu;
 
-/// At about two pods a second, the whole burst would take eight minutes.
-const NO_WORK_PODS: usize = 40;
+const PODS_IN_BURST: usize = 1000;
+/// Against the built-in plugin, the larger target holds from this many nodes.
+const LARGE: usize = 1500;
 
-pub async fn shares(options: &Options, stage: &mut Option<Stage>) {
-    println!("Single pods, each with its own PodGroup.\n");
-    let workload = Workload { pods: options.scaled(1000), group: Some(1), ask: Demand::ask, window: PATIENT };
-    compare(options, stage, workload, [20.0, 0.6]).await;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Alone,
+    BuiltIn,
+    Gateway,
 }
 
-pub async fn gangs(options: &Options, stage: &mut Option<Stage>) {
-    println!(
-        "Gangs of 8 pods, each of which also asks for an RDMA virtual function. Targets are half those for single pods.\n"
-    );
-    let ask = |demand: Demand, pod| demand.ask(pod).vf();
-    let workload = Workload { pods: options.scaled(1000), group: Some(8), ask, window: PATIENT };
-    compare(options, stage, workload, [10.0, 0.3]).await;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Case {
+    Plain,
+    Volumes,
+    AntiAffinity,
+    /// So many pods wait for more than any card has free, though each node's totals have room.
+    Backlog(usize),
+    Gangs,
+    Remote,
 }
 
-async fn compare(options: &Options, stage: &mut Option<Stage>, workload: Workload, targets: [f64; 2]) {
-    let (stage, fills) = Stage::shared(options, stage).await;
+const CASES: [Case; 7] =
+    [Case::Plain, Case::Volumes, Case::AntiAffinity, Case::Backlog(50), Case::Backlog(500), Case::Gangs, Case::Remote];
+
+pub async fn run(options: &Options) {
     println!(
-        "{} nodes with 10 pods each. The extender that does no work gets at most {NO_WORK_PODS} pods, and the gateway \
-         without `holdNewPods` at most {BRIEF:?}. A pod took the slow path if Volcano called prioritize for it.\n",
-        stage.fleet.nodes
+        "Every card is half used by a running pod, and {} new pods ask for a fifth of one. The built-in plugin gets at \
+         most {BRIEF:?}. A side that has no such case is compared by its plain figure.\n",
+        options.scaled(PODS_IN_BURST)
     );
-    let (table, mut summaries) = (Outcome::table(), Vec::new());
-    for fill in fills {
-        stage.refill(fill).await;
-        let stage = &*stage;
-        let [alone, held] = Outcome::medians(async |side| match side {
-            0 => without_gateway(stage, workload, None).await.shown(&table, fill, "none"),
-            _ => with_gateway(stage, workload, json!({})).await.shown(&table, fill, "gateway"),
-        })
-        .await;
-        let few = Workload { pods: NO_WORK_PODS.min(workload.pods), ..workload };
-        let no_work = without_gateway(stage, few, Some(Baseline::start().await)).await.shown(&table, fill, "no work");
-        let unheld =
-            with_gateway(stage, Workload { window: BRIEF, ..workload }, json!({"nomination": {"holdNewPods": false}}));
-        let unheld = unheld.await.shown(&table, fill, "gateway, no hold");
-        for (side, outcome) in [("gateway", held), ("gateway, no hold", unheld)] {
-            let ratios = [outcome.against(&no_work, targets[0]), outcome.against(&alone, targets[1])];
-            summaries.push([[fill.to_string(), side.into()], ratios].concat().into_iter().chain([outcome.slow_path()]));
+    let is_chosen = |case: &Case| options.cases.is_empty() || options.cases.iter().any(|it| case.name().contains(it));
+    let cases: Vec<Case> = CASES.into_iter().filter(is_chosen).collect();
+    for &nodes in &options.nodes {
+        let fleet = Fleet {
+            pods_per_node: 8,
+            pod_per_card: true,
+            has_vgpu: true,
+            ..Fleet::new(options.nodes(nodes), Fill::Shared)
+        };
+        println!("### {} nodes\n", fleet.nodes);
+        let medians = measure(options, &Stage::start(fleet).await, &cases).await;
+        let table = Table::new(&["Case", "No extender", "Built-in", "Gateway", "Against the built-in", "Against none"]);
+        for &case in &cases {
+            let [alone, built_in, ours] =
+                [Side::Alone, Side::BuiltIn, Side::Gateway].map(|it| &medians[&(it, it.nearest(case))]);
+            let rates = [alone, built_in, ours].map(|outcome| format!("{:.1}", outcome.rate()));
+            let ratios = [ours.against(built_in, if nodes < LARGE { 1.3 } else { 3.5 }), ours.against(alone, 0.9)];
+            table.line([case.name()].into_iter().chain(rates).chain(ratios));
         }
     }
-    drop(table);
-    let table = Table::new(&["Cluster", "Extender", "Against no work", "Against none", "Slow path"]);
-    summaries.into_iter().for_each(|summary| table.line(summary));
 }
 
-async fn with_gateway(stage: &Stage, workload: Workload, settings: Value) -> Outcome {
-    let gateway = stage.gateway(settings).await;
-    let printed = volcano_settings(Volcano::Newest, &gateway.caller.url, &gateway).await;
-    workload.run(stage, Volcano::Newest.start(&stage.plane, &printed), Some(gateway)).await
+/// Each side in turn runs all of its cases, `ROUNDS` times over.
+async fn measure(options: &Options, stage: &Stage, cases: &[Case]) -> BTreeMap<(Side, Case), Outcome> {
+    let claims = (0..options.scaled(PODS_IN_BURST)).map(|index| format!("job-{index}-0")).chain(["warm-up-0".into()]);
+    stage::create(&stage.plane.api, claims.flat_map(|claim| bound_volume(&claim, None))).await;
+    let (remote, table, mut rounds) = (Baseline::start().await, Outcome::table(), BTreeMap::<_, Vec<_>>::new());
+    for side in [[Side::Alone, Side::BuiltIn, Side::Gateway]; ROUNDS].concat() {
+        let (mut volcano, gateway) = side.start(stage, &remote).await;
+        for case in BTreeSet::from_iter(cases.iter().map(|case| side.nearest(*case))) {
+            let workload = case.workload(side, options);
+            if let Case::Backlog(pods) = case {
+                Workload { pods: options.scaled(pods), mix: &[OVER_HALF], ..workload }
+                    .submit(&stage.plane.api, stage.fleet)
+                    .await;
+            }
+            // The last case's pods have left its cache, and it has reported on the backlog.
+            let has_settled = after_sessions(&volcano, 2);
+            within(PATIENT * 4, "Volcano has settled", async move || has_settled()).await;
+            let outcome = workload.run(stage, &mut volcano, gateway.as_ref()).await;
+            rounds.entry((side, case)).or_default().push(outcome.shown(&table, case.name(), side.name()));
+        }
+        drop(volcano);
+        if let Some(gateway) = gateway {
+            stage.dismiss(gateway).await;
+        }
+    }
+    rounds.into_iter().map(|(key, rounds)| (key, Outcome::median(rounds))).collect()
 }
 
-/// The settings that the gateway prints, with only the extender plugin changed.
-async fn without_gateway(stage: &Stage, workload: Workload, extender: Option<Baseline>) -> Outcome {
-    let config = stage.plane.write_new("gateway.yaml", r#"{"admission": {"url": "https://127.0.0.1:9443"}}"#);
-    let (config, version) = (config.to_string_lossy(), Volcano::Newest.version());
-    let print = ["print", "volcano", "--url=http://127.0.0.1:8888", "--volcano-version", version, "--config", &config];
-    let mut settings = from_yaml(&harness::gateway::run(&print).await);
-    let tiers = settings["tiers"].as_array_mut().expect("tiers").iter_mut();
-    let mut tiers: Vec<_> = tiers.map(|tier| tier["plugins"].as_array_mut().expect("a tier of plugins")).collect();
-    tiers.iter_mut().for_each(|plugins| plugins.retain(|plugin| plugin["name"] != "extender"));
-    let plugins = tiers.pop().expect("a last tier");
-    plugins.extend(extender.as_ref().map(|extender| {
-        json!({"name": "extender", "arguments": {
-            "extender.urlPrefix": format!("http://{}/drain", extender.address), "extender.httpTimeout": "30s",
-            "extender.predicateVerb": "predicate", "extender.prioritizeVerb": "prioritize",
-        }})
-    }));
-    workload.run(stage, Volcano::Newest.start(&stage.plane, &settings.to_string()), None).await
+impl Side {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Alone => "none",
+            Self::BuiltIn => "built-in",
+            Self::Gateway => "gateway",
+        }
+    }
+
+    /// Without a knowledge of cards there is no backlog, and the built-in plugin knows no NICs.
+    fn nearest(self, case: Case) -> Case {
+        match (self, case) {
+            (Self::Alone, Case::Backlog(_) | Case::Remote) | (Self::BuiltIn, Case::Gangs | Case::Remote) => Case::Plain,
+            _ => case,
+        }
+    }
+
+    /// The other sides have the settings that the gateway prints, with only the extender plugin changed.
+    async fn start(self, stage: &Stage, remote: &Baseline) -> (Process, Option<Gateway>) {
+        if self == Self::Gateway {
+            let remote = json!({
+                "urlPrefix": format!("http://{}/judge", remote.address), "protocol": "kube", "nodeCacheCapable": true,
+                "filterVerb": "filter", "prioritizeVerb": "prioritize", "managedResources": [LICENSE],
+            });
+            let gateway = stage.gateway(hosted_and([remote])).await;
+            let printed = volcano_settings(Volcano::Newest, &gateway.caller.url, &gateway).await;
+            return (Volcano::Newest.start(&stage.plane, &printed), Some(gateway));
+        }
+        let config = stage.plane.write_new("gateway.yaml", r#"{"admission": {"url": "https://127.0.0.1:9443"}}"#);
+        let (config, version) = (config.to_string_lossy(), Volcano::Newest.version());
+        let print =
+            ["print", "volcano", "--url=http://127.0.0.1:8888", "--volcano-version", version, "--config", &config];
+        let mut settings = from_yaml(&harness::gateway::run(&print).await);
+        let tiers = settings["tiers"].as_array_mut().expect("tiers").iter_mut();
+        let mut tiers: Vec<_> = tiers.map(|tier| tier["plugins"].as_array_mut().expect("a tier of plugins")).collect();
+        tiers.iter_mut().for_each(|plugins| plugins.retain(|plugin| plugin["name"] != "extender"));
+        tiers.pop().expect("a last tier").extend((self == Self::BuiltIn).then(vgpu::plugin));
+        (Volcano::Newest.start(&stage.plane, &settings.to_string()), None)
+    }
+}
+
+impl Case {
+    fn name(self) -> String {
+        match self {
+            Self::Plain => "plain".into(),
+            Self::Volumes => "volumes".into(),
+            Self::AntiAffinity => "preferred anti-affinity".into(),
+            Self::Backlog(pods) => format!("backlog of {pods} pods"),
+            Self::Gangs => "RDMA gangs of 8".into(),
+            Self::Remote => "remote".into(),
+        }
+    }
+
+    fn workload(self, side: Side, options: &Options) -> Workload {
+        let shape: Shape = match self {
+            Self::Plain | Self::Backlog(_) => |pod| pod,
+            Self::Volumes => |pod| pod.clone().mounts(pod.name()),
+            Self::AntiAffinity => |pod| pod.relates_to_its_app("web", "podAntiAffinity", HOSTNAME, false),
+            Self::Gangs => Pod::vf,
+            Self::Remote => |pod| pod.asks(LICENSE, 1),
+        };
+        Workload {
+            pods: options.scaled(PODS_IN_BURST),
+            group: Some(if self == Self::Gangs { 8 } else { 1 }),
+            mix: &[A_FIFTH],
+            ask: if side == Side::BuiltIn { vgpu::ask } else { Demand::ask },
+            shape,
+            window: if side == Side::BuiltIn { BRIEF } else { PATIENT },
+        }
+    }
 }
