@@ -76,7 +76,7 @@ impl ControlPlane {
         command.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
         command.args(["--authorization-mode=RBAC", "--service-account-issuer=https://127.0.0.1"]);
         command.args(["--service-cluster-ip-range=10.96.0.0/24", "--disable-admission-plugins=TaintNodesByCondition"]);
-        command.args(["--enable-priority-and-fairness=false", "--profiling=false"]);
+        command.args(["--enable-priority-and-fairness=false", "--delete-collection-workers=16"]);
         // A webhook's Service is then called at its endpoints, as no kube-proxy runs.
         command.arg("--enable-aggregator-routing=true");
         // This needs a newer etcd than conda-forge has, and otherwise fills the log.

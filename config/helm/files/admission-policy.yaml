@@ -17,13 +17,15 @@ spec:
     - name: not-the-gateway
       expression: |-
         request.userInfo.username != __GATEWAY_USER__
-    - name: has-a-guarded-annotation
+    # The API server converts the pod once for all match conditions, and three times more for the validations.
+    - name: touches-a-guarded-annotation
       expression: >-
-        ['scheduling.koordinator.sh/device-allocated',
+        (oldObject != null || object.spec.?nodeName.orValue('') != '')
+        && ['scheduling.koordinator.sh/device-allocated',
         'scheduling.koordinator.sh/reservation-allocated',
-        'extender-gateway.io/managed'].exists(key,
-        object.metadata.?annotations[?key].hasValue()
-        || (oldObject != null && oldObject.metadata.?annotations[?key].hasValue()))
+        'extender-gateway.io/managed'].exists(key, oldObject == null
+        ? object.metadata.?annotations[?key].hasValue()
+        : object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   variables:
     - name: allocations
       expression: >-
@@ -81,6 +83,11 @@ spec:
     - name: is-marked
       expression: >-
         object.metadata.?annotations[?'extender-gateway.io/managed'].hasValue()
+    - name: may-be-refused
+      expression: >-
+        oldObject == null
+        ? object.metadata.?resourceVersion.orValue('') == ''
+        : dyn(oldObject).spec.?schedulingGates.hasValue()
   validations:
     - expression: >-
         oldObject != null || object.metadata.?resourceVersion.orValue('') != ''

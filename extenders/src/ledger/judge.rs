@@ -7,11 +7,11 @@ use super::{
     devices::Devices,
     hosting::Hosting,
     rejection::Rejection,
-    replicas::Replicas,
+    replicas::{Replicas, sparing_idle_cards},
 };
 use crate::{
     allocate::{Pool, PriceList, Quote, Ranking, Refusal, Stock},
-    model::{Amounts, DeviceKind, DeviceSet, Family, Grant, PerKind, Request, Strategy},
+    model::{Amounts, Demand, DeviceKind, DeviceSet, Family, Grant, PerKind, Request, Strategy},
     objects::Load,
 };
 
@@ -164,7 +164,10 @@ impl<'a> Judge<'a> {
     ) -> Option<(Quote<'_>, DeviceSet)> {
         let demand = served.and_then(|(_, request)| request.demand(DeviceKind::Gpu));
         let stock = stock.filter(|_| self.strategies[DeviceKind::Gpu] == Strategy::LeastFragmentation)?;
-        let quote_on = |stock: &Stock| self.prices.quote(stock, self.applicant.facts.load, demand);
+        let quote_on = |stock: &Stock| {
+            let quote = self.prices.quote(stock, self.applicant.facts.load, demand)?;
+            Some(if self.is_spread && demand.is_some_and(Demand::is_share) { sparing_idle_cards(quote) } else { quote })
+        };
         let quote = quote_on(stock)?;
         let replicas = self.is_spread.then(|| Replicas::on(book, &self.applicant.facts)).flatten();
         Some(match replicas.zip(served.zip(demand)) {

@@ -1,6 +1,8 @@
 //! Keeps the replicas of one workload off the same card and node, so that one failure does not take them all.
 //! Each kind of sharing has a price in the packer's own unit, so it is avoided only where that strands less.
 
+use std::ops::Range;
+
 use super::book::NodeBook;
 use crate::{
     allocate::Quote,
@@ -11,6 +13,16 @@ use crate::{
 /// In percent of a card. With more replicas on the node it rises towards twice this.
 const PRICE_OF_SHARED_NODE: f32 = 12.0;
 const PRICE_OF_SHARED_CARD: f32 = 12.0;
+/// As the share of idle cards falls through this range, breaking one gets a price too, up to that of any sharing.
+const SCARCE: Range<f32> = 0.1..0.25;
+const PRICE_OF_LAST_CARDS: f32 = 2.0 * PRICE_OF_SHARED_NODE + PRICE_OF_SHARED_CARD;
+
+/// The quote for a share of a card, so that replicas do not keep apart by breaking the last whole ones.
+pub(super) fn sparing_idle_cards(mut quote: Quote) -> Quote {
+    let scarcity = ((SCARCE.end - quote.idle_share()) / (SCARCE.end - SCARCE.start)).clamp(0.0, 1.0);
+    quote.waste += scarcity * PRICE_OF_LAST_CARDS * quote.idle_cards as f32;
+    quote
+}
 
 /// The other replicas on one node.
 pub(super) struct Replicas {

@@ -36,6 +36,7 @@ struct Rank {
     trust: i32,
     reservation: Option<u32>,
     wish: f32,
+    likeness: i32,
     with_advice: f32,
     score: f32,
 }
@@ -95,7 +96,14 @@ impl Search<'_> {
     fn rank(&self, at: usize, merit: Merit, top: Option<Merit>) -> Rank {
         let (standing, Merit { reservation, score }) = (self.standings.of(at), merit);
         let own = self.weight.zip(top).map_or(0.0, |(weight, top)| weight * self.judge.against(merit, top));
-        Rank { trust: standing.trust, reservation, wish: standing.wish, with_advice: own + standing.advice, score }
+        Rank {
+            trust: standing.trust,
+            reservation,
+            wish: standing.wish,
+            likeness: standing.likeness,
+            with_advice: own + standing.advice,
+            score,
+        }
     }
 
     fn with_taints(&self, at: usize, rank: Rank) -> Rank {

@@ -65,3 +65,14 @@ fn replicas_share_a_card_rather_than_break_the_last_ones_that_most_pods_need_who
     }
     assert_eq!(place_four(&mut ledger, "ReplicaSet", json!({})), "a0 a0 a0 a0");
 }
+
+#[test]
+fn replicas_keep_apart_on_cards_that_are_all_in_use() {
+    let mut ledger = ledger_of(Strategy::default(), &NODES);
+    for (at, (node, _)) in NODES.iter().flat_map(|node| [node; 2]).enumerate() {
+        run(&mut ledger, named(&format!("large-{at}"), "gpu=51"), node);
+    }
+    run(&mut ledger, named("small", "gpu=10"), "a");
+    let placed = place_four(&mut ledger, "ReplicaSet", json!({}));
+    assert!(NODES.iter().all(|(node, _)| placed.contains(node)), "{placed}");
+}

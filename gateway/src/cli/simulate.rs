@@ -35,6 +35,9 @@ pub struct Simulate {
     /// The seed of the first shuffle
     #[arg(long, value_name = "N", default_value_t = 0, requires = "random")]
     first_seed: u32,
+    /// Let each pod arrive as N replicas of a Deployment
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "random", value_parser = value_parser!(u16).range(1..=1000))]
+    replicas: u16,
     /// Print JSON, with each seed's figures
     #[arg(long)]
     json: bool,
@@ -62,6 +65,7 @@ impl Simulate {
             Some((nodes, pods)) => Trace::read(nodes, pods)?,
             None => Trace::synthetic()?,
         };
+        trace.replicas = self.replicas.into();
         protocol.check(&trace)?;
         let candidates = self.candidates(&mut trace.notes)?;
         let seeds: Vec<u64> = (u64::from(self.first_seed)..).take(self.seeds as usize).collect();

@@ -37,7 +37,7 @@ pub(super) async fn verify_choice(call: &Call<'_>, node: &str, task: SessionTask
     feedback.note_choice(call.uid(), nominated, node);
     let nodes = [NodeRef { name: node, json: None }];
     let mut denial = filter_hosted(&call.clone().about(&nodes)).pop().flatten();
-    if denial.is_none() && nominated.is_empty() && is_worth_a_session(call, node) {
+    if denial.is_none() && nominated != node && is_worth_a_session(call, node) {
         feedback.note_steered(call.uid());
         denial = Some(awaiting_nomination());
     }
@@ -76,7 +76,8 @@ async fn judged_by_remotes(call: &Call<'_>, involved: &Involved<'_>, node: &str)
     ask_remotes(&involved.remotes, &question).await.pop().flatten()
 }
 
-/// A pod may reach Volcano's snapshot just before its nomination. Waiting for that pays if the node is clearly worse.
+/// A pod may reach Volcano's snapshot just before its nomination, or have it passed over. Waiting for the next pays if
+/// the node is clearly worse, or may be.
 fn is_worth_a_session(call: &Call, node: &str) -> bool {
     let (scheduling, applicant) = (call.scheduling, &call.applicant);
     if !scheduling.feedback.may_steer(call.uid())
@@ -91,8 +92,12 @@ fn is_worth_a_session(call: &Call, node: &str) -> bool {
         Some(_) => return false,
         None => None,
     };
-    if is_scored_by_remote(&call.extenders, &applicant.pod) {
+    // Volcano has scored the node without the remotes, and without the pods that are nominated to it.
+    if applicant.pod.has_preferences() || is_scored_by_remote(&call.extenders, &applicant.pod) {
         return planned != Some(node);
+    }
+    if !applicant.pod.status.nominated_node_name.is_empty() {
+        return false;
     }
     let best = planned.or_else(|| ledger.best_node(applicant).map(Text::as_str));
     best.is_some_and(|best| best != node && ledger.scores(applicant, [best, node])[1] < GOOD_ENOUGH)

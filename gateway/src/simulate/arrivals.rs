@@ -1,6 +1,9 @@
 //! Who arrives and who leaves, in what order. It does not depend on placement, so all configs see the same.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    iter::{repeat_n, repeat_with},
+};
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
@@ -91,17 +94,25 @@ fn as_written(trace: &Trace) -> Vec<Event> {
 fn sample(trace: &Trace, limit: f64, random: &mut StdRng) -> Vec<usize> {
     let mut shuffled: Vec<usize> = (0..trace.jobs.len()).collect();
     shuffled.shuffle(random);
-    let copies = std::iter::repeat_with(|| random.random_range(0..trace.jobs.len()));
+    let copies = repeat_with(|| random.random_range(0..trace.jobs.len()));
     let mut total = 0.0;
     let is_within_limit = |&job: &usize| {
         total += trace.jobs[job].load;
         total <= limit
     };
-    shuffled.into_iter().chain(copies).take_while(is_within_limit).collect()
+    shuffled
+        .into_iter()
+        .chain(copies)
+        .flat_map(|job| repeat_n(job, trace.replicas))
+        .take_while(is_within_limit)
+        .collect()
 }
 
 fn churn(trace: &Trace, mut jobs: Vec<usize>, limit: f64, random: &mut StdRng) -> Vec<Event> {
-    jobs.resize_with(jobs.len().max(1) * TURNOVERS, || random.random_range(0..trace.jobs.len()));
+    let arrivals = jobs.len().max(1) * TURNOVERS;
+    jobs.truncate(jobs.len() - jobs.len() % trace.replicas);
+    let more = repeat_with(|| random.random_range(0..trace.jobs.len())).flat_map(|job| repeat_n(job, trace.replicas));
+    jobs.extend(more.take(arrivals - jobs.len()));
     let (mut events, mut present, mut offered) = (Vec::new(), Vec::<usize>::new(), 0.0);
     for (at, &job) in jobs.iter().enumerate() {
         offered += trace.jobs[job].load;

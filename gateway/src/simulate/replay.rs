@@ -9,7 +9,7 @@ use compact_str::ToCompactString;
 use extenders::{
     ledger::{Applicant, Hosting, Ledger},
     model::{DeviceKind, Grant, GrantedDevice, WHOLE},
-    objects::{Object, ObjectKind, Pod, Text},
+    objects::{Object, ObjectKind, OwnerReference, Pod, Text},
 };
 use indicatif::ProgressBar;
 use jiff::Timestamp;
@@ -50,6 +50,11 @@ pub fn run(trace: &Trace, schedule: &Schedule, hosting: &Arc<Hosting>, progress:
             Event::Arrive(job) => {
                 let (mut pod, load) = (trace.jobs[job].timed.pod.clone(), trace.jobs[job].load);
                 pod.metadata.uid = placements.len().to_compact_string();
+                if trace.replicas > 1 {
+                    let (kind, uid) = ("ReplicaSet".into(), (placements.len() / trace.replicas).to_compact_string());
+                    pod.metadata.owner_references =
+                        vec![OwnerReference { kind, uid, controller: Some(true), ..Default::default() }];
+                }
                 let (place, decided_in) = admit(&mut ledger, Arc::new(pod));
                 let (cards, took) = match &place {
                     Some((node, Some(grant))) => {

@@ -42,6 +42,8 @@ pub struct Trace {
     pub residents: Vec<Pod>,
     pub jobs: Vec<Job>,
     pub cards: usize,
+    /// How many copies of a sampled job arrive in a row. Several are the replicas of one Deployment.
+    pub replicas: usize,
     /// What was assumed or left out.
     pub notes: Vec<String>,
 }
@@ -109,7 +111,7 @@ impl Trace {
         if jobs.is_empty() {
             return Err(TraceError::NoPods);
         }
-        Ok(Self { hosts, residents, jobs, cards, notes })
+        Ok(Self { hosts, residents, jobs, cards, replicas: 1, notes })
     }
 }
 

@@ -33,6 +33,8 @@ const CURVE_POINTS: usize = 65;
 
 #[derive(Clone)]
 pub struct Prices {
+    /// The part of the cards that are idle.
+    pub idle_share: f32,
     bids: Bids,
     gap_worth: BySize<f32>,
     model_premium: f32,
@@ -64,6 +66,7 @@ impl Default for Prices {
     fn default() -> Self {
         let flat = Curve { per_step: 0.0, points: [0.0; CURVE_POINTS] };
         Self {
+            idle_share: 1.0,
             bids: Bids::default(),
             gap_worth: with_loose_fit_cost(std::array::from_fn(|gap| gap as f32)),
             model_premium: 0.0,
@@ -144,8 +147,10 @@ struct Expected<'a> {
 pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &[(&Shape, f32)], stocks: &[&Stock]) {
     let mut gaps = vec![[0.0; SIZES]; classes.len()];
     let mut supply = vec![0.0; classes.len()];
+    let mut cards = vec![(0, 0); classes.len()];
     for stock in stocks {
         let class = usize::from(stock.class);
+        cards[class] = (cards[class].0 + stock.idle, cards[class].1 + stock.cards);
         supply[class] += CARD * (stock.idle as f32 + TURNOVER * stock.cards as f32);
         for gap in &stock.gaps {
             gaps[class][usize::from(gap.room())] += 1.0;
@@ -177,6 +182,7 @@ pub fn rebuild(prices: &mut [Prices], classes: &[NodeClass], forecast: &[(&Shape
             &gaps[at],
             f64::from(100.0 * supply[at] / total_supply),
         ));
+        prices.idle_share = cards[at].0 as f32 / cards[at].1 as f32;
         prices.model_premium = MODEL_PREMIUM * (1.0 - openness[at]).powi(2);
         prices.wide = wide.iter().filter(|(classes, _)| classes >> at & 1 == 1).map(|(_, wide)| *wide).collect();
 

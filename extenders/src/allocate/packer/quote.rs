@@ -38,6 +38,8 @@ pub struct PriceList(Arc<Vec<Prices>>);
 pub struct Quote<'a> {
     /// The value lost beyond what the pod itself uses. Negative when it fills an awkward gap.
     pub waste: f32,
+    /// How many idle cards it takes.
+    pub idle_cards: u32,
     prices: &'a Prices,
     opens_idle_cards: bool,
 }
@@ -91,12 +93,24 @@ impl PriceList {
             let from_gaps: f32 = drops.iter().take((count - idle_cards) as usize).sum();
             let left = worth - from_gaps - idle_cards as f32 * prices.drop(Gap::IDLE, share);
             let loss = before - prices.value(left, stock.idle - idle_cards, stock.spare.minus(load));
-            Quote { waste: loss - count as f32 * f32::from(share.size()), prices, opens_idle_cards: idle_cards > 0 }
+            Quote {
+                waste: loss - count as f32 * f32::from(share.size()),
+                idle_cards,
+                prices,
+                opens_idle_cards: idle_cards > 0,
+            }
         };
         let most = count.min(stock.idle);
         let fewest = count.saturating_sub(drops.len() as u32).min(most);
         let thrifty = Quote { opens_idle_cards: false, ..opening(fewest) };
         Some((most > fewest).then(|| opening(most)).filter(|lavish| lavish.waste < thrifty.waste).unwrap_or(thrifty))
+    }
+}
+
+impl Quote<'_> {
+    /// Of the cards of this class of node, when they were last priced.
+    pub fn idle_share(&self) -> f32 {
+        self.prices.idle_share
     }
 }
 

@@ -1,6 +1,9 @@
 //! What Volcano's own choices for a pod reveal of rules that we do not model, such as a plugin's or a driver's.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use super::standings::Standings;
 use crate::{
@@ -43,35 +46,37 @@ impl Lessons {
         self.chosen.as_deref()
     }
 
-    /// The rule probably goes by a label, so nodes gain trust for each label that they share with the chosen node
-    /// and not with one that was passed over. Those come last themselves, since the cause may have been brief.
+    /// The rule probably goes by a label in which the chosen node differs from one that was passed over. Those nodes
+    /// come last but are not barred, since the cause may have been brief.
     pub(super) fn apply(&self, books: &[Arc<NodeBook>], standings: &mut Standings) {
         if self.passed_over.is_empty() && self.refused.is_empty() {
             return;
         }
-        let nodes = || books.iter().filter_map(|book| book.node.as_deref());
-        let bad: Vec<&Node> = nodes().filter(|node| self.passed_over.contains(&node.metadata.name)).collect();
-        let mut signs: Vec<(&str, Option<&str>)> = Vec::new();
-        for good in nodes().filter(|node| Some(node.metadata.name.as_str()) == self.chosen()) {
-            for bad in &bad {
-                let keys = good.metadata.labels.keys().chain(bad.metadata.labels.keys());
-                let differing = keys.filter(|key| good.metadata.label(key) != bad.metadata.label(key));
-                signs.extend(differing.map(|key| (key, good.metadata.label(key))));
+        let nodes = || books.iter().filter_map(|book| book.node.as_deref()).map(|node| &node.metadata);
+        let (mut good_signs, mut bad_signs) = (Signs::new(), Signs::new());
+        for good in nodes().filter(|node| Some(node.name.as_str()) == self.chosen()) {
+            for bad in nodes().filter(|node| self.passed_over.contains(&node.name)) {
+                let keys = good.labels.keys().chain(bad.labels.keys().filter(|key| good.label(key).is_none()));
+                for key in keys.filter(|key| good.label(key) != bad.label(key)) {
+                    *good_signs.entry((key, good.label(key))).or_default() += 1;
+                    *bad_signs.entry((key, bad.label(key))).or_default() += 1;
+                }
             }
         }
-        signs.sort_unstable();
-        // A sign counts once for each node that bears it out.
-        let signs: Vec<_> = signs.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as i32)).collect();
         for (_, Node { metadata, .. }, standing) in standings.open(books) {
-            let shared = signs.iter().filter(|((key, value), _)| metadata.label(key) == *value);
-            let age_in = |nodes: &VecDeque<Text>| nodes.iter().position(|node| *node == metadata.name);
-            standing.trust = match age_in(&self.refused).or_else(|| age_in(&self.passed_over)) {
-                Some(age) => age as i32 - REMEMBERED as i32,
-                None => shared.map(|(_, weight)| weight).sum(),
+            let weight = |signs: &Signs| -> i32 {
+                signs.iter().filter(|((key, value), _)| metadata.label(key) == *value).map(|(_, count)| count).sum()
             };
+            let age_in = |nodes: &VecDeque<Text>| nodes.iter().position(|node| *node == metadata.name);
+            let age = age_in(&self.refused).or_else(|| age_in(&self.passed_over));
+            standing.trust = age.map_or_else(|| -weight(&bad_signs), |age| i32::MIN + age as i32);
+            standing.likeness = weight(&good_signs);
         }
     }
 }
+
+/// For a label's key, and its value or its absence: how many nodes that were passed over bear it out.
+type Signs<'a> = BTreeMap<(&'a str, Option<&'a str>), i32>;
 
 fn remember(nodes: &mut VecDeque<Text>, node: &str) {
     nodes.retain(|known| known != node);

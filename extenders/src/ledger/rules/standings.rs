@@ -24,8 +24,10 @@ pub enum Rule {
 #[derive(Clone, Copy, Default)]
 pub(in crate::ledger) struct Standing {
     pub barred_by: Option<Rule>,
-    /// What Volcano's earlier choices say of rules that we do not model. Higher is likelier to pass them.
+    /// Below zero for a node like one that Volcano passed over, for a rule that we do not model.
     pub trust: i32,
+    /// How like it is to the node that Volcano chose instead.
+    pub likeness: i32,
     /// The soft rules' score, on Volcano's scale.
     pub wish: f32,
     /// The remotes' weighted scores.

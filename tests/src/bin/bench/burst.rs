@@ -16,7 +16,6 @@ use crate::report::{Table, Target, time};
 use crate::stage::Stage;
 use crate::usage;
 
-pub const ROUNDS: usize = 3;
 const LABEL: &str = "burst";
 const POD_GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
 /// A burst asks for no more than this of what is free, so that it fits under any sensible placement.
@@ -208,11 +207,11 @@ impl Outcome {
         self
     }
 
-    /// Runs the sides in turn, `ROUNDS` times over, and keeps each one's median round. Whether a burst meets the API
+    /// Runs the sides in turn, `count` times over, and keeps each one's median round. Whether a burst meets the API
     /// server's garbage collection, or just misses a Volcano session, changes its rate by half.
-    pub async fn medians<const SIDES: usize>(run: impl AsyncFn(usize) -> Self) -> [Self; SIDES] {
+    pub async fn medians<const SIDES: usize>(count: u8, run: impl AsyncFn(usize) -> Self) -> [Self; SIDES] {
         let mut rounds: [Vec<Self>; SIDES] = std::array::from_fn(|_| Vec::new());
-        for side in (0..SIDES).cycle().take(SIDES * ROUNDS) {
+        for side in (0..SIDES).cycle().take(SIDES * usize::from(count)) {
             rounds[side].push(run(side).await);
         }
         rounds.map(Self::median)

@@ -20,9 +20,15 @@ pub struct Options {
     /// Multiplies what waits in the `backlog` row, whose cluster is always the full one
     #[arg(long, default_value = "1", value_parser = clap::value_parser!(u8).range(1..=20))]
     pub backlog: u8,
+    /// How often the sides of a scheduler row alternate
+    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..))]
+    pub rounds: u8,
     /// The sizes of cluster in the `volcano` row
     #[arg(long, value_delimiter = ',', default_value = "300,1500")]
     pub nodes: Vec<usize>,
+    /// The size of a burst in the `volcano` row [default: 300, or 600 from 1,500 nodes]
+    #[arg(long)]
+    pub pods: Option<usize>,
     /// Measures only the cases of the `volcano` row whose names contain one of these [default: all]
     #[arg(long = "case", value_delimiter = ',')]
     pub cases: Vec<String>,

@@ -34,7 +34,7 @@ pub async fn run(options: &Options) {
         stage.refill(fill).await;
         let stage = &stage;
         let sides = ["none", "gateway", "gateway with admission"];
-        let [alone, plain, admitted] = Outcome::medians(async |side| {
+        let [alone, plain, admitted] = Outcome::medians(options.rounds, async |side| {
             let outcome = match side {
                 0 => workload.run(stage, &mut start_kube_scheduler(&stage.plane, json!({})), None).await,
                 1 => with_gateway(stage, workload, json!({"admission": null})).await,

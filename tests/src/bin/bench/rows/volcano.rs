@@ -9,7 +9,7 @@ use harness::schedulers::{Volcano, after_sessions};
 use harness::yaml::from_yaml;
 
 use crate::baseline::Baseline;
-use crate::burst::{BRIEF, Outcome, PATIENT, ROUNDS, Workload};
+use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
 use crate::demand::{A_FIFTH, Demand, OVER_HALF};
 use crate::fleet::{Fill, Fleet, LICENSE};
 use crate::options::Options;
@@ -17,7 +17,6 @@ use crate::report::Table;
 use crate::stage::{self, Stage};
 use crate::vgpu;
 
-const PODS_IN_BURST: usize = 1000;
 /// Against the built-in plugin, the larger target holds from this many nodes.
 const LARGE: usize = 1500;
 
@@ -44,9 +43,8 @@ const CASES: [Case; 7] =
 
 pub async fn run(options: &Options) {
     println!(
-        "Every card is half used by a running pod, and {} new pods ask for a fifth of one. The built-in plugin gets at \
-         most {BRIEF:?}. A side that has no such case is compared by its plain figure.\n",
-        options.scaled(PODS_IN_BURST)
+        "Every card is half used by a running pod, and each new pod asks for a fifth of one. The built-in plugin gets at \
+         most {BRIEF:?}. A side that has no such case is compared by its plain figure.\n"
     );
     let is_chosen = |case: &Case| options.cases.is_empty() || options.cases.iter().any(|it| case.name().contains(it));
     let cases: Vec<Case> = CASES.into_iter().filter(is_chosen).collect();
@@ -57,8 +55,9 @@ pub async fn run(options: &Options) {
             has_vgpu: true,
             ..Fleet::new(options.nodes(nodes), Fill::Shared)
         };
-        println!("### {} nodes\n", fleet.nodes);
-        let medians = measure(options, &Stage::start(fleet).await, &cases).await;
+        let pods = options.scaled(options.pods.unwrap_or(if nodes < LARGE { 300 } else { 600 }));
+        println!("### {pods} pods on {} nodes\n", fleet.nodes);
+        let medians = measure(options, &Stage::start(fleet).await, &cases, pods).await;
         let table = Table::new(&["Case", "No extender", "Built-in", "Gateway", "Against the built-in", "Against none"]);
         for &case in &cases {
             let [alone, built_in, ours] =
@@ -70,15 +69,15 @@ pub async fn run(options: &Options) {
     }
 }
 
-/// Each side in turn runs all of its cases, `ROUNDS` times over.
-async fn measure(options: &Options, stage: &Stage, cases: &[Case]) -> BTreeMap<(Side, Case), Outcome> {
-    let claims = (0..options.scaled(PODS_IN_BURST)).map(|index| format!("job-{index}-0")).chain(["warm-up-0".into()]);
+/// Each side in turn runs all of its cases, once in each round.
+async fn measure(options: &Options, stage: &Stage, cases: &[Case], pods: usize) -> BTreeMap<(Side, Case), Outcome> {
+    let claims = (0..pods).map(|index| format!("job-{index}-0")).chain(["warm-up-0".into()]);
     stage::create(&stage.plane.api, claims.flat_map(|claim| bound_volume(&claim, None))).await;
     let (remote, table, mut rounds) = (Baseline::start().await, Outcome::table(), BTreeMap::<_, Vec<_>>::new());
-    for side in [[Side::Alone, Side::BuiltIn, Side::Gateway]; ROUNDS].concat() {
+    for side in [Side::Alone, Side::BuiltIn, Side::Gateway].repeat(options.rounds.into()) {
         let (mut volcano, gateway) = side.start(stage, &remote).await;
         for case in BTreeSet::from_iter(cases.iter().map(|case| side.nearest(*case))) {
-            let workload = case.workload(side, options);
+            let workload = case.workload(side, pods);
             if let Case::Backlog(pods) = case {
                 Workload { pods: options.scaled(pods), mix: &[OVER_HALF], ..workload }
                     .submit(&stage.plane.api, stage.fleet)
@@ -151,7 +150,7 @@ impl Case {
         }
     }
 
-    fn workload(self, side: Side, options: &Options) -> Workload {
+    fn workload(self, side: Side, pods: usize) -> Workload {
         let shape: Shape = match self {
             Self::Plain | Self::Backlog(_) => |pod| pod,
             Self::Volumes => |pod| pod.clone().mounts(pod.name()),
@@ -160,7 +159,7 @@ impl Case {
             Self::Remote => |pod| pod.asks(LICENSE, 1),
         };
         Workload {
-            pods: options.scaled(PODS_IN_BURST),
+            pods,
             group: Some(if self == Self::Gangs { 8 } else { 1 }),
             mix: &[A_FIFTH],
             ask: if side == Side::BuiltIn { vgpu::ask } else { Demand::ask },
