@@ -21,7 +21,7 @@ groups:
       - alert: ExtenderGatewayIsNotCalled
         expr: |
           max(extender_gateway_unasked_pods) > 0
-          unless sum(rate(extender_gateway_request_duration_seconds_count{endpoint=~"volcano/predicate|kube/filter"}[10m])) > 0
+          unless sum(rate(extender_gateway_request_duration_seconds_count{endpoint=~"volcano/(predicate|allocateFunc)|kube/filter"}[10m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -42,7 +42,7 @@ groups:
       - alert: ExtenderGatewayIsSlow
         expr: |
           histogram_quantile(0.99, sum by (le, endpoint) (
-            rate(extender_gateway_request_duration_seconds_bucket{endpoint=~"(volcano|kube)/(predicate|filter|prioritize)"}[5m])
+            rate(extender_gateway_request_duration_seconds_bucket{endpoint=~"(volcano|kube)/(predicate|filter|prioritize|allocateFunc)"}[5m])
           )) > 0.25
         for: 15m
         labels: {severity: warning}

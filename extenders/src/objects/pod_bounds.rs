@@ -20,6 +20,8 @@ const MAX_RESOURCE_NAMES: usize = 64;
 const MAX_RESOURCE_AMOUNTS: usize = 4096;
 const MAX_METADATA_ENTRIES: usize = 1024;
 const MAX_PLACEMENT_RULES: usize = 128;
+/// Each may be tested against every pod of the cluster.
+const MAX_RULES_ABOUT_PODS: usize = 16;
 const MAX_PLACEMENT_BYTES: usize = 512 << 10;
 /// The longest name of an object.
 const MAX_NAME_BYTES: usize = 253;
@@ -149,11 +151,10 @@ impl Pod {
             + selectors().flat_map(|selector| selector.match_labels.keys()).count()
             + pod_terms.iter().flat_map(|term| &term.namespaces).count()
             + spread.iter().flat_map(|constraint| &constraint.match_label_keys).count();
-        let rules = comparisons.max(node_terms.len() + pod_terms.len() + spread.len())
-            + spec.node_selector.keys().count()
-            + spec.tolerations.len();
+        let rules = comparisons.max(node_terms.len()) + spec.node_selector.keys().count() + spec.tolerations.len();
         let bytes: usize = expressions().flat_map(|rule| &rule.values).map(|it| size_of::<Text>() + it.len()).sum();
         rules.max(self.host_ports().count()).max(self.claim_names().count()) <= MAX_PLACEMENT_RULES
+            && pod_terms.len() + spread.len() <= MAX_RULES_ABOUT_PODS
             && bytes <= MAX_PLACEMENT_BYTES
     }
 }

@@ -161,6 +161,17 @@ fn required_anti_affinity_holds_in_both_directions_and_within_its_namespaces() {
 }
 
 #[test]
+fn a_pod_with_too_many_rules_about_pods_is_left_to_the_scheduler_and_repels_nobody() {
+    for (terms, is_read) in [(16, true), (17, false)] {
+        let mut ledger = zoned(&[("a1", 1)]);
+        let spec = json!({"affinity": {"podAntiAffinity": {REQUIRED: vec![term("web", ZONE); terms]}}});
+        assert_eq!(arrive(&mut ledger, web("fussy", spec.clone())).pod.has_unmodelled_rules(), !is_read);
+        run(&mut ledger, web("fussy", spec), "a1");
+        assert_eq!(plan(&mut ledger, 1, json!({})), if is_read { "PodAffinity" } else { "a1" });
+    }
+}
+
+#[test]
 fn required_affinity_needs_company_except_for_the_first_of_its_kind() {
     let joins = |app| json!({"affinity": {"podAffinity": {REQUIRED: [term(app, ZONE)]}}});
     let mut ledger = four_nodes();

@@ -14,7 +14,7 @@ use extenders::{
 use super::{
     claiming::claim_all,
     pods::Prompt,
-    state::{Candidate, Pass, Planner, RETRY, StuckGang, Unit, Unready, rest_after},
+    state::{Candidate, Pass, Planner, RECHECK, RETRY, StuckGang, Unit, Unready, is_held, rest_after},
 };
 use crate::scheduling::{Occasion, Stuck, our_nomination};
 
@@ -33,7 +33,13 @@ struct Members {
 impl Planner {
     pub(super) fn plan_gang_of(&mut self, pass: &mut Pass, key: &Text, member: &Applicant, prompt: Prompt) {
         let soon = if prompt == Prompt::Refusal { pass.now + TRIAL_ENDS } else { pass.now };
-        let Some(stuck) = self.stuck_gangs.get(key) else { return self.gangs.add(key.clone(), soon) };
+        let Some(stuck) = self.stuck_gangs.get(key) else {
+            if is_held(&member.pod) {
+                // The gang may lose a member before it is planned, and this one must still be released.
+                self.look_at(member.pod.metadata.uid.clone(), pass.now + RECHECK);
+            }
+            return self.gangs.add(key.clone(), soon);
+        };
         if !self.waiting.list.has_shape(&Unit::Gang(key.clone()), member) {
             // Unless it waits for room, only Volcano's next try shows that something has changed.
             let has_changed = stuck.needs.is_some() || stuck.why.is_none() || prompt == Prompt::Refusal;

@@ -36,6 +36,8 @@ pub struct Workload {
     pub ask: fn(Demand, Pod) -> Pod,
     /// What else each pod has.
     pub shape: Shape,
+    /// How long after the first pod's bind it begins.
+    pub delay: Duration,
     /// Binds after this long do not count.
     pub window: Duration,
 }
@@ -74,6 +76,7 @@ impl Workload {
     pub async fn run(self, stage: &Stage, scheduler: &mut Process, gateway: Option<&Gateway>) -> Outcome {
         let api = &stage.plane.api;
         self.warm_up(api).await;
+        pace::between_rounds(self.delay).await;
         let counts = async || match gateway {
             Some(gateway) => usage::gateway_counts(&gateway.caller).await,
             None => BTreeMap::new(),

@@ -1,6 +1,6 @@
 //! The cluster under test, as a model from which come both its objects and the right answers.
 //!
-//! Every node has eight cards and four NICs. Nodes and pods are as large as those in a recorded Volcano request.
+//! Nodes have four NICs, and most have eight cards. Nodes and pods are as large as those in a recorded Volcano request.
 
 use std::fmt;
 
@@ -30,7 +30,7 @@ pub enum Fill {
     Half,
     /// 95% of it is
     Full,
-    /// Half of every card is
+    /// Nodes have four cards, and half of each is
     #[value(skip)]
     Shared,
 }
@@ -75,15 +75,22 @@ impl Fleet {
     pub fn host(self, index: usize) -> Host {
         let layout = index % LAYOUTS;
         let (whole, shares) = match self.fill {
-            Fill::Shared => (0, [50, 50]),
+            Fill::Shared => (0, [0, 0]),
             Fill::Half => ([0, 2, 3, 4, 6][layout % 5], [[25, 75], [50, 50], [75, 25], [100, 0]][layout % 4]),
             Fill::Full => (6, GAPS.get(layout).unwrap_or(&[0, 0]).map(|free| 100 - free)),
         };
-        let mut used = [if self.fill == Fill::Shared { 50 } else { 0 }; CARDS];
+        let mut used = [0; CARDS];
         used[..whole].fill(100);
         used[CARDS - 2..].copy_from_slice(&shares);
+        if self.fill == Fill::Shared {
+            used[..self.cards()].fill(50);
+        }
         let has_reservation = self.has_reservations && layout.is_multiple_of(2) && used[RESERVED_CARD] > 0;
         Host { fleet: self, id: format!("{index:05}"), used, has_reservation }
+    }
+
+    pub fn cards(self) -> usize {
+        if self.fill == Fill::Shared { CARDS / 2 } else { CARDS }
     }
 
     pub fn hosts(self) -> impl Iterator<Item = Host> {
@@ -101,7 +108,7 @@ impl Fleet {
 
     /// In percent of a card.
     pub fn free(self) -> u64 {
-        self.hosts().flat_map(|host| host.used).map(|used| 100 - used).sum()
+        self.hosts().flat_map(|host| host.used.into_iter().take(self.cards())).map(|used| 100 - used).sum()
     }
 }
 
@@ -121,9 +128,9 @@ impl Host {
         let recorded = &RECORDED["node"]["Node"];
         let mut node = json!({"metadata": self.metadata(recorded, self.name(), 0), "status": recorded["status"]});
         node["metadata"]["labels"]["kubernetes.io/hostname"] = self.name().into();
-        let machine = machine(self.name(), CARDS as u64).card_gib(CARD_GIB).nics(4, 8).with(node);
+        let machine = machine(self.name(), self.fleet.cards() as u64).card_gib(CARD_GIB).nics(4, 8).with(node);
         if self.fleet.has_vgpu {
-            vgpu::registered(machine, &self.id).offers(LICENSE, 100)
+            vgpu::registered(machine, &self.id, self.fleet.cards()).offers(LICENSE, 100)
         } else {
             machine.with(hami::node(&self.id))
         }

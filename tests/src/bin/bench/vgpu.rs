@@ -2,7 +2,7 @@
 
 use harness::prelude::*;
 
-use crate::cards::{CARDS, Holding};
+use crate::cards::Holding;
 use crate::demand::Demand;
 use crate::hami::{card_id, mib};
 
@@ -12,11 +12,11 @@ const CORES: &str = "volcano.sh/vgpu-cores";
 const SLOTS: usize = 10;
 
 /// With what its device plugin adds to a Node.
-pub fn registered(machine: Machine, node_id: &str) -> Machine {
+pub fn registered(machine: Machine, node_id: &str, count: usize) -> Machine {
     let card = |minor| format!("{},{SLOTS},{},NVIDIA-H100,true,hami-core:", card_id(node_id, minor), mib(100));
-    let cards: String = (0..CARDS).map(card).collect();
+    let cards: String = (0..count).map(card).collect();
     let machine =
-        machine.offers(NUMBER, CARDS * SLOTS).offers(CORES, CARDS * 100).offers(MEMORY, CARDS as u64 * mib(100));
+        machine.offers(NUMBER, count * SLOTS).offers(CORES, count * 100).offers(MEMORY, count as u64 * mib(100));
     machine.with(json!({"metadata": {"annotations": {"volcano.sh/node-vgpu-register": cards}}}))
 }
 

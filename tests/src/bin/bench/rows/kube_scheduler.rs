@@ -27,6 +27,7 @@ pub async fn run(options: &Options) {
         mix: &MIX,
         ask: Demand::ask,
         shape: |pod| pod,
+        delay: Duration::ZERO,
         window: PATIENT,
     };
     let (table, mut summaries) = (Outcome::table(), Vec::new());

@@ -9,7 +9,7 @@ use harness::schedulers::{Volcano, after_sessions};
 use harness::yaml::from_yaml;
 
 use crate::baseline::Baseline;
-use crate::burst::{BRIEF, Outcome, PATIENT, Workload};
+use crate::burst::{Outcome, PATIENT, Workload};
 use crate::demand::{A_FIFTH, Demand, OVER_HALF};
 use crate::fleet::{Fill, Fleet, LICENSE};
 use crate::options::Options;
@@ -19,6 +19,7 @@ use crate::vgpu;
 
 /// Against the built-in plugin, the larger target holds from this many nodes.
 const LARGE: usize = 1500;
+const SESSION_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Side {
@@ -43,14 +44,14 @@ const CASES: [Case; 7] =
 
 pub async fn run(options: &Options) {
     println!(
-        "Every card is half used by a running pod, and each new pod asks for a fifth of one. The built-in plugin gets at \
-         most {BRIEF:?}. A side that has no such case is compared by its plain figure.\n"
+        "Nodes have four cards, each half used by a running pod, and each new pod asks for a fifth of one. A side that \
+         has no such case is compared by its plain figure.\n"
     );
     let is_chosen = |case: &Case| options.cases.is_empty() || options.cases.iter().any(|it| case.name().contains(it));
     let cases: Vec<Case> = CASES.into_iter().filter(is_chosen).collect();
     for &nodes in &options.nodes {
         let fleet = Fleet {
-            pods_per_node: 8,
+            pods_per_node: 4,
             pod_per_card: true,
             has_vgpu: true,
             ..Fleet::new(options.nodes(nodes), Fill::Shared)
@@ -74,18 +75,22 @@ async fn measure(options: &Options, stage: &Stage, cases: &[Case], pods: usize) 
     let claims = (0..pods).map(|index| format!("job-{index}-0")).chain(["warm-up-0".into()]);
     stage::create(&stage.plane.api, claims.flat_map(|claim| bound_volume(&claim, None))).await;
     let (remote, table, mut rounds) = (Baseline::start().await, Outcome::table(), BTreeMap::<_, Vec<_>>::new());
-    for side in [Side::Alone, Side::BuiltIn, Side::Gateway].repeat(options.rounds.into()) {
+    for (round, side) in
+        (0..options.rounds).flat_map(|round| [Side::Alone, Side::BuiltIn, Side::Gateway].map(|it| (round, it)))
+    {
+        // Otherwise every burst would begin just after a session, and be timed by whether it fits into one pause.
+        let delay = SESSION_PAUSE * u32::from(round) / u32::from(options.rounds);
         let (mut volcano, gateway) = side.start(stage, &remote).await;
         for case in BTreeSet::from_iter(cases.iter().map(|case| side.nearest(*case))) {
-            let workload = case.workload(side, pods);
+            let workload = case.workload(side, pods, delay);
             if let Case::Backlog(pods) = case {
                 Workload { pods: options.scaled(pods), mix: &[OVER_HALF], ..workload }
                     .submit(&stage.plane.api, stage.fleet)
                     .await;
+                // It has reported on each of them once.
+                let has_settled = after_sessions(&volcano, 1);
+                within(PATIENT * 2, "Volcano has settled", async move || has_settled()).await;
             }
-            // The last case's pods have left its cache, and it has reported on the backlog.
-            let has_settled = after_sessions(&volcano, 2);
-            within(PATIENT * 4, "Volcano has settled", async move || has_settled()).await;
             let outcome = workload.run(stage, &mut volcano, gateway.as_ref()).await;
             rounds.entry((side, case)).or_default().push(outcome.shown(&table, case.name(), side.name()));
         }
@@ -150,7 +155,7 @@ impl Case {
         }
     }
 
-    fn workload(self, side: Side, pods: usize) -> Workload {
+    fn workload(self, side: Side, pods: usize, delay: Duration) -> Workload {
         let shape: Shape = match self {
             Self::Plain | Self::Backlog(_) => |pod| pod,
             Self::Volumes => |pod| pod.clone().mounts(pod.name()),
@@ -164,7 +169,8 @@ impl Case {
             mix: &[A_FIFTH],
             ask: if side == Side::BuiltIn { vgpu::ask } else { Demand::ask },
             shape,
-            window: if side == Side::BuiltIn { BRIEF } else { PATIENT },
+            delay,
+            window: PATIENT,
         }
     }
 }
