@@ -37,12 +37,12 @@ pub(super) async fn verify_choice(call: &Call<'_>, node: &str, task: SessionTask
     feedback.note_choice(call.uid(), nominated, node);
     let nodes = [NodeRef { name: node, json: None }];
     let mut denial = filter_hosted(&call.clone().about(&nodes)).pop().flatten();
+    if denial.is_none() {
+        denial = judged_by_remotes(call, &involved, node).await;
+    }
     if denial.is_none() && nominated != node && is_worth_a_session(call, node) {
         feedback.note_steered(call.uid());
         denial = Some(awaiting_nomination());
-    }
-    if denial.is_none() {
-        denial = judged_by_remotes(call, &involved, node).await;
     }
     denial.map_or(Ok(()), Err).inspect_err(|denial| note_refusal(call, Some(node), denial))
 }

@@ -99,8 +99,8 @@ async fn a_pod_that_a_later_webhook_hands_to_volcano_is_admitted() {
         later_webhook(&cluster, json!([{"op": "add", "path": "/spec/schedulerName", "value": "volcano"}])).await;
 
     let created = api.create(pod("job").gib(8).labelled("later", "yes")).await;
-    assert_eq!(created["spec"]["schedulingGates"], json!([{"name": "extender-gateway.io/nomination"}]));
-    api.ungated("job").await;
+    assert_eq!(created["spec"]["schedulingGates"], Value::Null);
+    api.nominated("job").await;
     api.bind("job", "node-0").await.unwrap();
     assert_eq!(minors(&api.pod("job").await, "gpu"), [0]);
 }
