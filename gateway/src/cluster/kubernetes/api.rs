@@ -10,6 +10,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures::AsyncBufRead;
 use http::Method;
+use tokio::sync::Semaphore;
 
 use super::connect::{ConnectError, connect_client};
 use crate::{
@@ -23,6 +24,10 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 const RECONNECT_EVERY: Duration = Duration::from_millis(500);
+/// Each call in flight needs a connection, so a burst of binds would pay for hundreds of TLS handshakes.
+const USUAL_CALLS: usize = 32;
+/// A call then goes ahead anyway, so that ones that hang hold up no others.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Api {
@@ -35,6 +40,7 @@ struct Link {
     namespace: String,
     client: ArcSwap<kube::Client>,
     made_at: tokio::sync::Mutex<Instant>,
+    calls: Semaphore,
 }
 
 impl Api {
@@ -45,6 +51,7 @@ impl Api {
             namespace: client.default_namespace().into(),
             client: ArcSwap::from_pointee(client),
             made_at: Instant::now().into(),
+            calls: Semaphore::new(USUAL_CALLS),
         };
         Ok(Self { link: Arc::new(link), timeout: TIMEOUT })
     }
@@ -90,6 +97,7 @@ impl Api {
 
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Bytes, ClusterError> {
         let request = request.body(body).map_err(|error| ClusterError::Refused(error.to_string()))?;
+        let _turn = tokio::time::timeout(LONGEST_WAIT, self.link.calls.acquire()).await;
         self.within(self.timeout, self.link.client.load_full().request_text(request)).await.map(Bytes::from)
     }
 }
