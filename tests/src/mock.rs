@@ -17,6 +17,8 @@ pub enum Behaviour {
     Accept,
     /// Refuses this node, in the verb's own way, and accepts the others.
     RefuseNode(&'static str),
+    /// As a filter, leaves out every other node.
+    PassOnly(&'static str),
     /// Answers 500.
     Fail,
     /// Never answers.
@@ -62,6 +64,10 @@ impl Mock {
             async move {
                 let refused = match behaviour {
                     Behaviour::Fail => return json_response(500, &json!({})),
+                    Behaviour::PassOnly(node) => {
+                        let passed = Vec::from_iter(call.nodes.iter().filter(|named| *named == node));
+                        return json_response(200, &json!({"NodeNames": passed}));
+                    }
                     Behaviour::Hang => pending().await,
                     Behaviour::HangOnNode(node) if call.nodes.iter().any(|named| named == node) => pending().await,
                     Behaviour::RefuseNode(node) => call.nodes.iter().any(|named| named == node).then_some(node),

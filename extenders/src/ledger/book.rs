@@ -12,7 +12,7 @@ use crate::{
     agents::{AgentId, Agents, NodeAgent},
     allocate::{ClassId, Pool, Stock},
     model::{DeviceKind, Inventory, LostUse, PerKind, Reservation, VENDOR_GPUS},
-    objects::{FieldError, Load, Node, PodFacts, Text},
+    objects::{FieldError, LabelSet, Load, Node, PodFacts, Text},
 };
 
 /// A position among the books. Positions of removed nodes are reused.
@@ -29,6 +29,8 @@ pub(super) struct Listing {
 pub(super) struct NodeBook {
     pub name: Text,
     pub node: Option<Arc<Node>>,
+    /// Those of `node`, for rules that look one up on every node.
+    pub labels: LabelSet,
     pub allocatable: Load,
     pub listed_in_node: Option<Box<Listing>>,
     pub listed_in_device: Option<Listing>,

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     agents::{NodeSource, koordlet::read_reservation},
     model::{Phase, Reservation},
-    objects::{AdvisoryKind, Custom, Load, Node, Object, ObjectKind, Pod, PodFacts, Text},
+    objects::{AdvisoryKind, Custom, LabelSet, Load, Node, Object, ObjectKind, Pod, PodFacts, Text},
 };
 
 impl Ledger {
@@ -165,6 +165,7 @@ impl Ledger {
         // A copy has none of the spare capacity that parsing left.
         let copy = Arc::new(node.clone());
         self.edit_node(&node.metadata.name, |book| {
+            book.labels = LabelSet::of(&copy.metadata.labels);
             book.allocatable = Load::allocatable(&copy.status.allocatable);
             (book.node, book.listed_in_node) = (Some(copy), listing.map(Box::new));
         });

@@ -57,12 +57,13 @@ impl Search<'_> {
         best.map(|(_, at)| at)
     }
 
-    /// The positions of all nodes that could take the pod, the best first.
-    pub fn all(&self) -> Vec<usize> {
-        let accepted = self.with_room(false).filter(|(at, _)| self.accepts(*at));
-        let mut ranked: Vec<_> = accepted.map(|(at, it)| (self.with_taints(at, self.rank(at, it, None)), at)).collect();
+    /// The positions of up to `most` nodes that could take the pod, the best first.
+    pub fn ranked(&self, most: usize) -> Vec<usize> {
+        let with_room = self.with_room(false);
+        let mut ranked: Vec<_> =
+            with_room.map(|(at, it)| (self.with_taints(at, self.rank(at, it, None)), at)).collect();
         ranked.sort_by(|(a, _), (b, _)| b.partial_cmp(a).unwrap_or(std::cmp::Ordering::Equal));
-        ranked.into_iter().map(|(_, at)| at).collect()
+        ranked.into_iter().map(|(_, at)| at).filter(|at| self.accepts(*at)).take(most).collect()
     }
 
     pub fn obstacle(&self) -> Obstacle {

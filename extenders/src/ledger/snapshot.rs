@@ -50,9 +50,9 @@ impl Snapshot {
         self.best_within(nominee, Standings::default())
     }
 
-    /// Every node that could be nominated, the best first.
-    pub fn candidates(&self, nominee: &Nominee) -> Vec<ChosenNode> {
-        self.search(nominee, Standings::default()).all().into_iter().map(|at| self.node_at(at)).collect()
+    /// Up to `most` nodes that could be nominated, the best first.
+    pub fn candidates(&self, nominee: &Nominee, most: usize) -> Vec<ChosenNode> {
+        self.search(nominee, Standings::default()).ranked(most).into_iter().map(|at| self.node_at(at)).collect()
     }
 
     pub(super) fn best_within(&self, nominee: &Nominee, confined: Standings) -> Result<ChosenNode, Obstacle> {

@@ -10,11 +10,14 @@ use super::{
     selector::{LabelSelector, Operator},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     key: u32,
     value: u32,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LabelKey(u32);
 
 /// Sorted.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,6 +57,12 @@ impl Label {
     }
 }
 
+impl LabelKey {
+    pub fn new(key: &str) -> Self {
+        Self(hash(key))
+    }
+}
+
 impl LabelSet {
     pub fn of(labels: &StringMap) -> Self {
         let mut labels: Box<[Label]> = labels.iter().map(|(key, value)| Label::new(key, value)).collect();
@@ -63,6 +72,10 @@ impl LabelSet {
 
     pub fn iter(&self) -> impl Iterator<Item = Label> {
         self.0.iter().copied()
+    }
+
+    pub fn get(&self, LabelKey(key): LabelKey) -> Option<Label> {
+        self.value(key).map(|value| Label { key, value })
     }
 
     fn value(&self, key: u32) -> Option<u32> {

@@ -29,7 +29,7 @@ pub use self::{
 };
 pub(crate) use self::{
     advisory::{Member, QueueAffinity},
-    labels::{LabelDigest, PodSelector},
+    labels::{Label, LabelDigest, LabelKey, LabelSet, PodSelector},
     placement::SpreadConstraint,
     pod_bounds::AgentAnnotations,
     presence::{Force, PodTerm},

@@ -1,7 +1,7 @@
 //! What a pod means to the pods around it: its labels, its host ports, and its affinity for other pods.
 
 use super::{
-    labels::{Label, LabelSet, PodSelector},
+    labels::{Label, LabelKey, LabelSet, PodSelector},
     meta::Text,
     placement::{AffinityTerm, PodAffinity, Port},
     pod::Pod,
@@ -34,6 +34,8 @@ pub struct PodTerm {
     pub namespaces: Box<[Text]>,
     pub namespace_selector: Option<Box<LabelSelector>>,
     pub topology_key: Text,
+    /// The same, hashed.
+    pub domain_key: LabelKey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,7 @@ impl PodTerm {
             selector: PodSelector::of(term.label_selector.as_ref()?),
             namespaces: if names_none { [own_namespace.clone()].into() } else { term.namespaces.clone().into() },
             namespace_selector: term.namespace_selector.clone().map(Box::new),
+            domain_key: LabelKey::new(&term.topology_key),
             topology_key: term.topology_key.clone(),
         })
     }

@@ -246,7 +246,7 @@ fn after_a_node_is_passed_over_those_like_volcanos_own_choice_come_first() {
     run(&mut ledger, named("full", "gpu=200"), "b1");
     let (applicant, mut lessons) = (arrive(&mut ledger, web("pod", json!({}))), Lessons::default());
     assert!(lessons.learn("a1", "b1"));
-    let candidates = ledger.snapshot().candidates(&ledger.nominee(applicant, lessons));
+    let candidates = ledger.snapshot().candidates(&ledger.nominee(applicant, lessons), 9);
     assert_eq!(Vec::from_iter(candidates.iter().map(|node| node.name.as_str())), ["b2", "a2", "a1"]);
 }
 
@@ -256,7 +256,7 @@ fn remotes_bar_nodes_and_their_scores_add_to_ours() {
     run(&mut ledger, named("half", "gpu=50"), "a2");
     let applicant = arrive(&mut ledger, web("pod", json!({})));
     let (snapshot, mut nominee) = (ledger.snapshot(), nominee(&ledger, &applicant));
-    let position = |name| snapshot.candidates(&nominee).iter().find(|node| node.name == name).unwrap().position;
+    let position = |name| snapshot.candidates(&nominee, 9).iter().find(|node| node.name == name).unwrap().position;
     let (a2, b1) = (position("a2"), position("b1"));
     for (scores, expected) in [
         (vec![(a2, 0.0), (b1, 10.0)], Ok("a2")),

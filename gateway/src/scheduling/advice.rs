@@ -12,34 +12,50 @@ use super::{
     question::{NodeRef, Question},
 };
 
-/// A remote that is sent whole nodes is first asked about this many of the best.
-const FIRST_BATCH: usize = 100;
+/// The remotes are asked about this many of the best nodes, and about the rest only if none passes. Both schedulers
+/// also score only a sample of a large cluster.
+const FIRST_BATCH: usize = 250;
 
-/// With the reason for one of the nodes that they refused. `candidates` has the best first.
+/// With the reason for one of the nodes that they refused. `best` lists up to so many candidates, the best first.
 pub async fn ask_for_advice(
     remotes: &[&Arc<RemoteExtender>],
     question: &Question<'_>,
-    candidates: &[ChosenNode],
+    best: impl Fn(usize) -> Vec<ChosenNode>,
 ) -> (Advice, Verdict) {
-    let take_names = remotes.iter().all(|it| it.config.remote().is_some_and(|remote| remote.node_cache_capable));
-    let (first, rest) =
-        candidates.split_at(if take_names { candidates.len() } else { FIRST_BATCH.min(candidates.len()) });
-    let (mut advice, mut denial) = (Advice::default(), None);
-    for batch in [first, rest].into_iter().filter(|batch| !batch.is_empty()) {
-        let verdicts = ask_remotes(remotes, &Question { nodes: &named(batch), ..question.clone() }).await;
-        denial = denial.or_else(|| verdicts.iter().flatten().next().cloned());
-        let passed: Vec<_> = batch.iter().zip(verdicts).filter(|(_, it)| it.is_none()).map(|(node, _)| node).collect();
-        if passed.is_empty() {
-            continue;
+    let first = best(FIRST_BATCH);
+    let (advice, denial) = ask_about(remotes, question, &first).await;
+    match advice {
+        None if first.len() == FIRST_BATCH => {
+            let mut rest = best(usize::MAX);
+            rest.retain(|node| first.iter().all(|asked| asked.position != node.position));
+            let (advice, _) = ask_about(remotes, question, &rest).await;
+            (advice.unwrap_or_default(), denial)
         }
-        let question = Question { nodes: &named(passed.iter().copied()), ..question.clone() };
-        let answers = join_all(remotes.iter().map(|remote| remote.client.score(&question))).await;
-        let mut totals = vec![0.0; passed.len()];
-        answers.into_iter().flatten().flatten().for_each(|scores| scores.add_to(&mut totals));
-        passed.iter().zip(totals).for_each(|(node, total)| advice.pass(node.position, total));
-        break;
+        _ => (advice.unwrap_or_default(), denial),
     }
-    (advice, denial)
+}
+
+/// There is no advice if no node passes.
+async fn ask_about(
+    remotes: &[&Arc<RemoteExtender>],
+    question: &Question<'_>,
+    nodes: &[ChosenNode],
+) -> (Option<Advice>, Verdict) {
+    if nodes.is_empty() {
+        return (None, None);
+    }
+    let verdicts = ask_remotes(remotes, &Question { nodes: &named(nodes), ..question.clone() }).await;
+    let denial = verdicts.iter().flatten().next().cloned();
+    let passed: Vec<_> = nodes.iter().zip(verdicts).filter(|(_, it)| it.is_none()).map(|(node, _)| node).collect();
+    if passed.is_empty() {
+        return (None, denial);
+    }
+    let question = Question { nodes: &named(passed.iter().copied()), ..question.clone() };
+    let answers = join_all(remotes.iter().map(|remote| remote.client.score(&question))).await;
+    let (mut advice, mut totals) = (Advice::default(), vec![0.0; passed.len()]);
+    answers.into_iter().flatten().flatten().for_each(|scores| scores.add_to(&mut totals));
+    passed.iter().zip(totals).for_each(|(node, total)| advice.pass(node.position, total));
+    (Some(advice), denial)
 }
 
 fn named<'a>(nodes: impl IntoIterator<Item = &'a ChosenNode>) -> Vec<NodeRef<'a>> {

@@ -161,3 +161,17 @@ async fn volcanos_own_nomination_is_replaced_once_its_room_has_gone() {
     try_on(&gateway, &job, "node-0").await.unwrap_err();
     nominated_to(&cluster, "job-0", "roomy").await;
 }
+
+#[tokio::test]
+#[ignore = "needs KUBEBUILDER_ASSETS"]
+async fn a_remote_that_refuses_the_best_nodes_is_asked_about_the_rest() {
+    let small = machines(250, 1).map(|machine| machine.offers(FPGA, 1));
+    let cluster = start(small.chain([machine("roomy", 2).offers(FPGA, 1)]), &[]).await;
+    let remote = cluster.mock().await;
+    remote.set("filter", Behaviour::PassOnly("roomy"));
+    let hosted = json!({"urlPrefix": "hosted://gpu-share", "strategy": "MostAllocated"});
+    let _gateway = cluster.gateway(json!({"extenders": [hosted, remote.kube_entry(FPGA, json!({}))]})).await;
+    cluster.api.create_all(gang("job", 1, |pod| pod.gib(8).asks(FPGA, 1))).await;
+    nominated_to(&cluster, "job-0", "roomy").await;
+    assert_eq!(Vec::from_iter(remote.calls("filter").iter().take(2).map(|call| call.nodes.len())), [250, 1]);
+}

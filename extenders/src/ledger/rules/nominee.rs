@@ -103,7 +103,8 @@ impl Nominee {
         spread::prefer(books, &self.applicant, &mut standings);
         let preferred = self.applicant.pod.spec.affinity.as_ref().map(|affinity| &affinity.node_affinity.preferred);
         if let Some(preferred) = preferred.filter(|terms| !terms.is_empty()) {
-            standings.prefer(books, |Node { metadata, .. }| {
+            standings.prefer(books, |book| {
+                let Some(Node { metadata, .. }) = book.node.as_deref() else { return 0.0 };
                 let met = preferred.iter().filter(|term| term.preference.matches(&metadata.name, &metadata.labels));
                 met.map(|term| term.weight as f32).sum()
             });

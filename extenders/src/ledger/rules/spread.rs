@@ -33,9 +33,10 @@ pub(super) fn prefer(books: &[Arc<NodeBook>], applicant: &Applicant, standings: 
     }
     // A node without the key comes last.
     let worst: Vec<i64> = censuses.iter().map(|it| it.counts.values().max().map_or(0, |most| most + 1)).collect();
-    standings.prefer(books, |node| {
+    standings.prefer(books, |book| {
         let crowding = |(census, worst): (&Census, &i64)| {
-            census.around(node).unwrap_or(*worst) as f32 * (census.counts.len() as f32 + 2.0).ln()
+            book.node.as_ref().and_then(|node| census.around(node)).unwrap_or(*worst) as f32
+                * (census.counts.len() as f32 + 2.0).ln()
         };
         -censuses.iter().zip(&worst).map(crowding).sum::<f32>()
     });

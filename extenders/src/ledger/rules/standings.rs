@@ -60,8 +60,8 @@ impl Standings {
     }
 
     /// Adds a soft rule's score, scaled so that the worst node gets nothing and the best gets all.
-    pub(super) fn prefer(&mut self, books: &[Arc<NodeBook>], score: impl Fn(&Node) -> f32) {
-        let mut scored: Vec<_> = self.open(books).map(|(_, node, standing)| (score(node), standing)).collect();
+    pub(super) fn prefer(&mut self, books: &[Arc<NodeBook>], score: impl Fn(&NodeBook) -> f32) {
+        let mut scored: Vec<_> = self.open(books).map(|(at, _, standing)| (score(&books[at]), standing)).collect();
         let (least, most) = scored.iter().fold((f32::MAX, f32::MIN), |(lo, hi), (it, _)| (lo.min(*it), hi.max(*it)));
         for (score, standing) in scored.iter_mut().filter(|_| least < most) {
             standing.wish += (SOFT_RULE_WEIGHT * TOP_SCORE * (*score - least) / (most - least)).round();

@@ -46,11 +46,13 @@ impl Consultant {
             Ok(document) => document.json,
             Err(error) => return (Advice::default(), Some(Denial::ours(Cause::ApiServer, Outlook::Failed, error))),
         };
-        let snapshot = scheduling.ledger.read().snapshot();
-        let candidates = block_in_place(move || snapshot.candidates(nominee));
+        let best = |most| {
+            let snapshot = scheduling.ledger.read().snapshot();
+            block_in_place(|| snapshot.candidates(nominee, most))
+        };
         let (extenders, call) =
             (scheduling.settings.current(), Call::new(scheduling, Protocol::Kube, pod.clone(), &json, &[]));
         let remotes: Vec<_> = advisers(&extenders, pod, occasion).collect();
-        ask_for_advice(&remotes, &call, &candidates).await
+        ask_for_advice(&remotes, &call, best).await
     }
 }
