@@ -71,6 +71,8 @@ impl FakeApi {
                 stored(body())
             }
             ("POST", _, ["events"]) => body(),
+            // Volumes, queues and the like, which the gateway does without.
+            ("GET", None, []) => return Err(Refusal::NotFound),
             ("GET", Some(kind), [_]) => return Ok(self.read_all(kind, &url.query_pairs().into_owned().collect())),
             ("GET", Some(kind), [_, name]) => {
                 self.store.get(kind, name).or_else(|| self.fleet[kind as usize].named(name)).ok_or(Refusal::NotFound)?
