@@ -1,6 +1,9 @@
 //! Finds nodes for enough of a gang's members at once, on a copy of a snapshot.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 
@@ -136,19 +139,12 @@ impl Snapshot {
         may_go_on: &dyn Fn() -> bool,
     ) -> Result<GangPlan, Obstacle> {
         let (mut trial, mut plan, mut spare) = (self.clone(), Vec::new(), order.len().saturating_sub(gang.needed));
-        let mut put_off = Vec::new();
-        let mut obstacle = Obstacle::NoRoom;
-        for &at in order.iter().take_while(|_| may_go_on()) {
+        let (mut turns, mut obstacle) = (VecDeque::from_iter(order.iter().map(|at| (*at, true))), Obstacle::NoRoom);
+        while let Some((at, is_first_turn)) = turns.pop_front().filter(|_| may_go_on()) {
             match trial.place(&gang.members[at], domain.as_ref()) {
                 Ok(node) => plan.push((at, node)),
                 // It may need the company of a member that comes later.
-                Err(Obstacle::RuledOut(Rule::PodAffinity)) => put_off.push(at),
-                Err(found) => (obstacle, spare) = (found, spare.checked_sub(1).ok_or(found)?),
-            }
-        }
-        for at in put_off.into_iter().take_while(|_| may_go_on()) {
-            match trial.place(&gang.members[at], domain.as_ref()) {
-                Ok(node) => plan.push((at, node)),
+                Err(Obstacle::RuledOut(Rule::PodAffinity)) if is_first_turn => turns.push_back((at, false)),
                 Err(found) => (obstacle, spare) = (found, spare.checked_sub(1).ok_or(found)?),
             }
         }

@@ -309,6 +309,14 @@ fn a_gang_that_must_stay_together_finds_the_zone_that_holds_it() {
 }
 
 #[test]
+fn a_member_that_needs_a_later_ones_company_is_planned_after_it() {
+    let mut ledger = four_nodes();
+    let follower = web("follower", json!({"affinity": {"podAffinity": {REQUIRED: [term("db", HOST)]}}}));
+    let members = [follower, labelled(named("leader", "gpu=10"), "app", "db")].map(|pod| arrive(&mut ledger, pod));
+    assert_eq!(nodes_of(&ledger, &gang_of(&ledger, &members)).unwrap(), "a1 a1");
+}
+
+#[test]
 fn a_gang_stays_within_the_lowest_hypernode_that_it_may_use() {
     let mut ledger = zoned(&[("a1", 1), ("a2", 1), ("b1", 2), ("b2", 1), ("c1", 1)]);
     let member = |kind: &str, selector: Value| json!({"type": kind, "selector": selector});

@@ -80,9 +80,9 @@ async fn answer(request: Request<Incoming>) -> anyhow::Result<Response<Full<Byte
                 ))?
             }
         }
-        ["drain", verb] => {
+        ["drain", _] => {
             while body.frame().await.transpose()?.is_some() {}
-            if verb == "prioritize" { r#"{"nodeScore":{}}"# } else { "{}" }.into()
+            "{}".into()
         }
         _ => anyhow::bail!("no such path"),
     };
